@@ -73,3 +73,6 @@ manual_snippet() { awk -v fence="\`\`\`$2" '/^```/ { inside = $0 == fence; next 
 
 # all_headers: every header, as "queue/spsc.h".
 all_headers() { (cd "$root/include/twill" && printf '%s\n' */*.h); }
+
+# twill_release: this version's first two numbers, as "0.2".
+twill_release() { sed -nE "s/^  version: '([0-9]+\.[0-9]+).*/\1/p" "$root/meson.build"; }

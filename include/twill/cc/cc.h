@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/cc.h 0.1: every congestion controller behind one event type and one decision type.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/cc.h 0.2: every congestion controller behind one event type and one decision type.
  *
  * Choose dcqcn, timely, swift, hpcc, dctcp, nscc, ibcca or none by name, or bring your own; the code that feeds events
  * and obeys decisions stays the same. Every parameter can be listed, shown and set as text. The event, the decision and
@@ -23,9 +24,13 @@
  * Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_CC_H
-#define TWILL_CC_CC_H
+#define TWILL_CC_CC_H 200
+#define TWILL_CC_RELEASE 200
 
 #include "cc_builtin.h"
+#if TWILL_CC_CC_BUILTIN_H + 0 != 200
+#error "twill: cc.h 0.2 is mixed with a file of another release"
+#endif
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -137,6 +142,16 @@ TWILL_API struct twill_cc_decision twill_cc_last_decision(const struct twill_cc 
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
 TWILL_API const char *twill_cc_strerror(enum twill_cc_error error)
 {
     switch (error) {
@@ -156,10 +171,10 @@ TWILL_API const char *twill_cc_strerror(enum twill_cc_error error)
     return "unknown error";
 }
 
-TWILL_API int twill_cc_lower_(char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; }
+TWILL_PRIVATE int twill_cc_lower_(char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; }
 
 /* What follows `word` at the start of `text`, in either letter case; NULL if it is not there. */
-TWILL_API const char *twill_cc_skip_word_(const char *text, const char *word)
+TWILL_PRIVATE const char *twill_cc_skip_word_(const char *text, const char *word)
 {
     for (; *word != '\0'; text++, word++)
         if (twill_cc_lower_(*text) != twill_cc_lower_(*word))
@@ -167,13 +182,13 @@ TWILL_API const char *twill_cc_skip_word_(const char *text, const char *word)
     return text;
 }
 
-TWILL_API bool twill_cc_is_word_(const char *text, const char *word)
+TWILL_PRIVATE bool twill_cc_is_word_(const char *text, const char *word)
 {
     const char *rest = twill_cc_skip_word_(text, word);
     return rest && *rest == '\0';
 }
 
-TWILL_API bool twill_cc_fits_(const struct twill_cc_algorithm *algorithm)
+TWILL_PRIVATE bool twill_cc_fits_(const struct twill_cc_algorithm *algorithm)
 {
     for (size_t i = 0; i < algorithm->parameter_count; i++) {
         const struct twill_cc_parameter *parameter = &algorithm->parameters[i];
@@ -255,8 +270,8 @@ TWILL_API const struct twill_cc_parameter *twill_cc_parameter_at(const struct tw
 }
 
 /* Also gives the place of the value in the config. */
-TWILL_API const struct twill_cc_parameter *twill_cc_find_parameter_(const struct twill_cc_config *config,
-                                                                    const char *name, size_t *offset)
+TWILL_PRIVATE const struct twill_cc_parameter *twill_cc_find_parameter_(const struct twill_cc_config *config,
+                                                                        const char *name, size_t *offset)
 {
     const struct twill_cc_parameter *parameter;
     for (size_t i = 0; (parameter = twill_cc_parameter_at(config, i)) != NULL; i++) {
@@ -269,10 +284,13 @@ TWILL_API const struct twill_cc_parameter *twill_cc_find_parameter_(const struct
 }
 
 /* Where the low `bytes` of a uint64_t lie in it. */
-TWILL_API size_t twill_cc_low_bytes_at_(size_t bytes) { return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 8 - bytes : 0; }
+TWILL_PRIVATE size_t twill_cc_low_bytes_at_(size_t bytes)
+{
+    return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 8 - bytes : 0;
+}
 
 /* The power of ten that the end of a number stands for, or -1. Lower-case m could be read as milli, and is refused. */
-TWILL_API int twill_cc_suffix_digits_(const char *text)
+TWILL_PRIVATE int twill_cc_suffix_digits_(const char *text)
 {
     if (*text == '\0')
         return 0;
@@ -287,14 +305,14 @@ TWILL_API int twill_cc_suffix_digits_(const char *text)
     }
 }
 
-TWILL_API const char *twill_cc_skip_digits_(const char *text)
+TWILL_PRIVATE const char *twill_cc_skip_digits_(const char *text)
 {
     while (*text >= '0' && *text <= '9')
         text++;
     return text;
 }
 
-TWILL_API enum twill_cc_error twill_cc_read_number_(const char *text, bool is_fraction, uint64_t *value)
+TWILL_PRIVATE enum twill_cc_error twill_cc_read_number_(const char *text, bool is_fraction, uint64_t *value)
 {
     const char *point = twill_cc_skip_digits_(text);
     const char *decimals = *point == '.' ? point + 1 : point, *end = twill_cc_skip_digits_(decimals);
@@ -351,14 +369,14 @@ struct twill_cc_text_ {
     size_t room, length; /* the length counts on past the room */
 };
 
-TWILL_API void twill_cc_put_(struct twill_cc_text_ *text, char letter)
+TWILL_PRIVATE void twill_cc_put_(struct twill_cc_text_ *text, char letter)
 {
     if (text->length + 1 < text->room)
         text->out[text->length] = letter;
     text->length++;
 }
 
-TWILL_API void twill_cc_put_count_(struct twill_cc_text_ *text, uint64_t value)
+TWILL_PRIVATE void twill_cc_put_count_(struct twill_cc_text_ *text, uint64_t value)
 {
     char digits[20];
     size_t count = 0;
@@ -372,7 +390,7 @@ TWILL_API void twill_cc_put_count_(struct twill_cc_text_ *text, uint64_t value)
 }
 
 /* The fewest decimals that read back as the same bits: 0.8 and not 0.80000001. Eight always do. */
-TWILL_API void twill_cc_put_fraction_(struct twill_cc_text_ *text, uint64_t value_q24)
+TWILL_PRIVATE void twill_cc_put_fraction_(struct twill_cc_text_ *text, uint64_t value_q24)
 {
     uint64_t part_q24 = value_q24 & (TWILL_Q24_ONE - 1), decimals = 0;
     uint32_t power = 1;
@@ -387,7 +405,7 @@ TWILL_API void twill_cc_put_fraction_(struct twill_cc_text_ *text, uint64_t valu
         twill_cc_put_(text, (char)('0' + (uint32_t)decimals / power % 10));
 }
 
-TWILL_API void twill_cc_put_table_(struct twill_cc_text_ *text, const struct twill_ibcca_config *ibcca)
+TWILL_PRIVATE void twill_cc_put_table_(struct twill_cc_text_ *text, const struct twill_ibcca_config *ibcca)
 {
     for (unsigned i = 0; i <= ibcca->ccti_limit && i < TWILL_IBCCA_MAX_ENTRIES; i++) {
         if (i != 0)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/cc_builtin.h 0.1: twill's own algorithms in the shape of cc_controller.h; a part of cc.h.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/cc_builtin.h 0.2: twill's own algorithms in the shape of cc_controller.h; a part of cc.h.
  *
  * Each section says which events reach an algorithm, which fabric its presets expect, and the names of its parameters.
  *
@@ -9,7 +10,7 @@
  * Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_CC_BUILTIN_H
-#define TWILL_CC_CC_BUILTIN_H
+#define TWILL_CC_CC_BUILTIN_H 200
 
 #include "cc_controller.h"
 #include "dcqcn.h"
@@ -17,6 +18,11 @@
 #include "nscc.h"
 #include "swift.h"
 #include "timely.h"
+#if TWILL_CC_CC_CONTROLLER_H + 0 != 200 || TWILL_CC_DCQCN_H + 0 != 200 || TWILL_CC_DCTCP_H + 0 != 200 || \
+    TWILL_CC_NSCC_H + 0 != 200 || TWILL_CC_SWIFT_H + 0 != 200 || TWILL_CC_TIMELY_H + 0 != 200 || \
+    (defined(TWILL_CC_CC_H) && TWILL_CC_CC_H + 0 != 200)
+#error "twill: cc_builtin.h 0.2 is mixed with a file of another release"
+#endif
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -44,6 +50,16 @@ TWILL_API const struct twill_cc_algorithm *twill_cc_algorithm_at(size_t index);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
 #define TWILL_CC_LENGTH_(array) (sizeof(array) / sizeof((array)[0]))
 #define TWILL_CC_COUNT_(module, field, help) \
     TWILL_CC_PARAMETER(#field, TWILL_CC_COUNT, struct twill_##module##_config, field, help)
@@ -62,22 +78,22 @@ typedef void twill_cc_handler_(void *, const void *, uint64_t, const struct twil
                                struct twill_cc_decision *);
 
 /* A timer with nothing due changes no state, and fills in the decision. */
-TWILL_API void twill_cc_first_decision_(twill_cc_handler_ *on_event, void *state, const void *settings,
-                                        struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_first_decision_(twill_cc_handler_ *on_event, void *state, const void *settings,
+                                            struct twill_cc_decision *decision)
 {
     const struct twill_cc_event timer = {TWILL_CC_TIMER, 0, 0, 0, 0, NULL, 0, false, false};
     on_event(state, settings, 0, &timer, decision);
 }
 
-TWILL_API bool twill_cc_is_marked_ack_(const struct twill_cc_event *event)
+TWILL_PRIVATE bool twill_cc_is_marked_ack_(const struct twill_cc_event *event)
 {
     return event->kind == TWILL_CC_ACK && event->marked;
 }
 
 /* ---- dcqcn ---- */
 
-TWILL_API void twill_cc_dcqcn_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
-                                         const struct twill_cc_path *path)
+TWILL_PRIVATE void twill_cc_dcqcn_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
+                                             const struct twill_cc_path *path)
 {
     struct twill_dcqcn_config *config = (struct twill_dcqcn_config *)settings;
     bool paper = preset == 1;
@@ -88,7 +104,7 @@ TWILL_API void twill_cc_dcqcn_configure_(void *settings, struct twill_cc_fabric 
     fabric->send_events = true;
 }
 
-TWILL_API const char *twill_cc_dcqcn_check_(const void *settings)
+TWILL_PRIVATE const char *twill_cc_dcqcn_check_(const void *settings)
 {
     enum twill_dcqcn_error error = twill_dcqcn_config_check((const struct twill_dcqcn_config *)settings);
     return error == TWILL_DCQCN_OK ? NULL : twill_dcqcn_strerror(error);
@@ -100,8 +116,8 @@ struct twill_cc_dcqcn_state_ {
     struct twill_dcqcn_rx limiter;
 };
 
-TWILL_API void twill_cc_dcqcn_on_event_(void *state, const void *settings, uint64_t now_ns,
-                                        const struct twill_cc_event *event, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_dcqcn_on_event_(void *state, const void *settings, uint64_t now_ns,
+                                            const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
     struct twill_cc_dcqcn_state_ *flow = (struct twill_cc_dcqcn_state_ *)state;
     const struct twill_dcqcn_config *config = (const struct twill_dcqcn_config *)settings;
@@ -118,7 +134,7 @@ TWILL_API void twill_cc_dcqcn_on_event_(void *state, const void *settings, uint6
         twill_least_(twill_dcqcn_deadline_ns(&flow->sender), twill_dcqcn_rx_deadline_ns(&flow->limiter));
 }
 
-TWILL_API void twill_cc_dcqcn_start_(void *state, const void *settings, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_dcqcn_start_(void *state, const void *settings, struct twill_cc_decision *decision)
 {
     struct twill_cc_dcqcn_state_ *flow = (struct twill_cc_dcqcn_state_ *)state;
     (void)twill_dcqcn_init(&flow->sender, (const struct twill_dcqcn_config *)settings);
@@ -126,7 +142,7 @@ TWILL_API void twill_cc_dcqcn_start_(void *state, const void *settings, struct t
     twill_cc_first_decision_(twill_cc_dcqcn_on_event_, state, settings, decision);
 }
 
-TWILL_API const struct twill_cc_algorithm *twill_cc_dcqcn_(void)
+TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_dcqcn_(void)
 {
     static const char *const presets[] = {"nic", "paper"};
     static const struct twill_cc_parameter parameters[] = {
@@ -149,8 +165,8 @@ TWILL_API const struct twill_cc_algorithm *twill_cc_dcqcn_(void)
 
 /* ---- timely ---- */
 
-TWILL_API void twill_cc_timely_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
-                                          const struct twill_cc_path *path)
+TWILL_PRIVATE void twill_cc_timely_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
+                                              const struct twill_cc_path *path)
 {
     struct twill_timely_config *config = (struct twill_timely_config *)settings;
     (void)fabric;
@@ -162,14 +178,14 @@ TWILL_API void twill_cc_timely_configure_(void *settings, struct twill_cc_fabric
         *config = twill_timely_config_erpc(path->line_bps, path->base_rtt_ns);
 }
 
-TWILL_API const char *twill_cc_timely_check_(const void *settings)
+TWILL_PRIVATE const char *twill_cc_timely_check_(const void *settings)
 {
     enum twill_timely_error error = twill_timely_config_check((const struct twill_timely_config *)settings);
     return error == TWILL_TIMELY_OK ? NULL : twill_timely_strerror(error);
 }
 
-TWILL_API void twill_cc_timely_on_event_(void *state, const void *settings, uint64_t now_ns,
-                                         const struct twill_cc_event *event, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_timely_on_event_(void *state, const void *settings, uint64_t now_ns,
+                                             const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
     struct twill_timely *flow = (struct twill_timely *)state;
     const struct twill_timely_config *config = (const struct twill_timely_config *)settings;
@@ -178,13 +194,13 @@ TWILL_API void twill_cc_timely_on_event_(void *state, const void *settings, uint
     decision->rate_bps = twill_timely_rate_bps(flow);
 }
 
-TWILL_API void twill_cc_timely_start_(void *state, const void *settings, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_timely_start_(void *state, const void *settings, struct twill_cc_decision *decision)
 {
     (void)twill_timely_init((struct twill_timely *)state, (const struct twill_timely_config *)settings);
     twill_cc_first_decision_(twill_cc_timely_on_event_, state, settings, decision);
 }
 
-TWILL_API const struct twill_cc_algorithm *twill_cc_timely_(void)
+TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_timely_(void)
 {
     static const char *const presets[] = {"ns3", "paper", "erpc"};
     static const struct twill_cc_parameter parameters[] = {
@@ -208,8 +224,8 @@ TWILL_API const struct twill_cc_algorithm *twill_cc_timely_(void)
 
 /* ---- swift ---- */
 
-TWILL_API void twill_cc_swift_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
-                                         const struct twill_cc_path *path)
+TWILL_PRIVATE void twill_cc_swift_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
+                                             const struct twill_cc_path *path)
 {
     struct twill_swift_config *config = (struct twill_swift_config *)settings;
     *config = preset == 0 ? twill_swift_config_paper(path->line_bps, path->base_rtt_ns, path->mtu_bytes)
@@ -218,14 +234,14 @@ TWILL_API void twill_cc_swift_configure_(void *settings, struct twill_cc_fabric 
     fabric->queue_bytes = 16 * config->max_window_bytes; /* about three times the highest target */
 }
 
-TWILL_API const char *twill_cc_swift_check_(const void *settings)
+TWILL_PRIVATE const char *twill_cc_swift_check_(const void *settings)
 {
     enum twill_swift_error error = twill_swift_config_check((const struct twill_swift_config *)settings);
     return error == TWILL_SWIFT_OK ? NULL : twill_swift_strerror(error);
 }
 
-TWILL_API void twill_cc_swift_on_event_(void *state, const void *settings, uint64_t now_ns,
-                                        const struct twill_cc_event *event, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_swift_on_event_(void *state, const void *settings, uint64_t now_ns,
+                                            const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
     struct twill_swift *flow = (struct twill_swift *)state;
     const struct twill_swift_config *config = (const struct twill_swift_config *)settings;
@@ -241,13 +257,13 @@ TWILL_API void twill_cc_swift_on_event_(void *state, const void *settings, uint6
     decision->window_bytes = twill_swift_window_bytes(flow);
 }
 
-TWILL_API void twill_cc_swift_start_(void *state, const void *settings, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_swift_start_(void *state, const void *settings, struct twill_cc_decision *decision)
 {
     (void)twill_swift_init((struct twill_swift *)state, (const struct twill_swift_config *)settings);
     twill_cc_first_decision_(twill_cc_swift_on_event_, state, settings, decision);
 }
 
-TWILL_API const struct twill_cc_algorithm *twill_cc_swift_(void)
+TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_swift_(void)
 {
     static const char *const presets[] = {"paper", "falcon"};
     static const struct twill_cc_parameter parameters[] = {
@@ -274,8 +290,8 @@ TWILL_API const struct twill_cc_algorithm *twill_cc_swift_(void)
 
 /* ---- hpcc ---- */
 
-TWILL_API void twill_cc_hpcc_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
-                                        const struct twill_cc_path *path)
+TWILL_PRIVATE void twill_cc_hpcc_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
+                                            const struct twill_cc_path *path)
 {
     struct twill_hpcc_config *config = (struct twill_hpcc_config *)settings;
     *config = preset == 0 ? twill_hpcc_config_paper(path->line_bps, path->base_rtt_ns)
@@ -283,14 +299,14 @@ TWILL_API void twill_cc_hpcc_configure_(void *settings, struct twill_cc_fabric *
     fabric->telemetry = true;
 }
 
-TWILL_API const char *twill_cc_hpcc_check_(const void *settings)
+TWILL_PRIVATE const char *twill_cc_hpcc_check_(const void *settings)
 {
     enum twill_hpcc_error error = twill_hpcc_config_check((const struct twill_hpcc_config *)settings);
     return error == TWILL_HPCC_OK ? NULL : twill_hpcc_strerror(error);
 }
 
-TWILL_API void twill_cc_hpcc_on_event_(void *state, const void *settings, uint64_t now_ns,
-                                       const struct twill_cc_event *event, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_hpcc_on_event_(void *state, const void *settings, uint64_t now_ns,
+                                           const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
     struct twill_hpcc *flow = (struct twill_hpcc *)state;
     const struct twill_hpcc_config *config = (const struct twill_hpcc_config *)settings;
@@ -302,13 +318,13 @@ TWILL_API void twill_cc_hpcc_on_event_(void *state, const void *settings, uint64
     decision->window_bytes = twill_hpcc_window_bytes(flow, config);
 }
 
-TWILL_API void twill_cc_hpcc_start_(void *state, const void *settings, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_hpcc_start_(void *state, const void *settings, struct twill_cc_decision *decision)
 {
     (void)twill_hpcc_init((struct twill_hpcc *)state, (const struct twill_hpcc_config *)settings);
     twill_cc_first_decision_(twill_cc_hpcc_on_event_, state, settings, decision);
 }
 
-TWILL_API const struct twill_cc_algorithm *twill_cc_hpcc_(void)
+TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_hpcc_(void)
 {
     static const char *const presets[] = {"paper", "ns3"};
     static const struct twill_cc_parameter parameters[] = {
@@ -328,8 +344,8 @@ TWILL_API const struct twill_cc_algorithm *twill_cc_hpcc_(void)
 
 /* ---- dctcp ---- */
 
-TWILL_API void twill_cc_dctcp_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
-                                         const struct twill_cc_path *path)
+TWILL_PRIVATE void twill_cc_dctcp_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
+                                             const struct twill_cc_path *path)
 {
     struct twill_dctcp_config *config = (struct twill_dctcp_config *)settings;
     *config = preset == 0 ? twill_dctcp_config_ns3(path->line_bps, path->base_rtt_ns, path->mtu_bytes)
@@ -343,14 +359,14 @@ TWILL_API void twill_cc_dctcp_configure_(void *settings, struct twill_cc_fabric 
     fabric->overload = config->rate_based ? TWILL_CC_OVERLOAD_PFC : TWILL_CC_OVERLOAD_DROP;
 }
 
-TWILL_API const char *twill_cc_dctcp_check_(const void *settings)
+TWILL_PRIVATE const char *twill_cc_dctcp_check_(const void *settings)
 {
     enum twill_dctcp_error error = twill_dctcp_config_check((const struct twill_dctcp_config *)settings);
     return error == TWILL_DCTCP_OK ? NULL : twill_dctcp_strerror(error);
 }
 
-TWILL_API void twill_cc_dctcp_on_event_(void *state, const void *settings, uint64_t now_ns,
-                                        const struct twill_cc_event *event, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_dctcp_on_event_(void *state, const void *settings, uint64_t now_ns,
+                                            const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
     struct twill_dctcp *flow = (struct twill_dctcp *)state;
     const struct twill_dctcp_config *config = (const struct twill_dctcp_config *)settings;
@@ -367,13 +383,13 @@ TWILL_API void twill_cc_dctcp_on_event_(void *state, const void *settings, uint6
     decision->window_bytes = twill_dctcp_window_bytes(flow, config);
 }
 
-TWILL_API void twill_cc_dctcp_start_(void *state, const void *settings, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_dctcp_start_(void *state, const void *settings, struct twill_cc_decision *decision)
 {
     (void)twill_dctcp_init((struct twill_dctcp *)state, (const struct twill_dctcp_config *)settings);
     twill_cc_first_decision_(twill_cc_dctcp_on_event_, state, settings, decision);
 }
 
-TWILL_API const struct twill_cc_algorithm *twill_cc_dctcp_(void)
+TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_dctcp_(void)
 {
     static const char *const presets[] = {"ns3", "linux"};
     static const struct twill_cc_parameter parameters[] = {
@@ -392,8 +408,8 @@ TWILL_API const struct twill_cc_algorithm *twill_cc_dctcp_(void)
 
 /* ---- nscc ---- */
 
-TWILL_API void twill_cc_nscc_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
-                                        const struct twill_cc_path *path)
+TWILL_PRIVATE void twill_cc_nscc_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
+                                            const struct twill_cc_path *path)
 {
     struct twill_nscc_config *config = (struct twill_nscc_config *)settings;
     bool trimming = preset == 0;
@@ -412,14 +428,14 @@ TWILL_API void twill_cc_nscc_configure_(void *settings, struct twill_cc_fabric *
     fabric->spray = fabric->whole_packets = true;
 }
 
-TWILL_API const char *twill_cc_nscc_check_(const void *settings)
+TWILL_PRIVATE const char *twill_cc_nscc_check_(const void *settings)
 {
     enum twill_nscc_error error = twill_nscc_config_check((const struct twill_nscc_config *)settings);
     return error == TWILL_NSCC_OK ? NULL : twill_nscc_strerror(error);
 }
 
-TWILL_API void twill_cc_nscc_on_event_(void *state, const void *settings, uint64_t now_ns,
-                                       const struct twill_cc_event *event, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_nscc_on_event_(void *state, const void *settings, uint64_t now_ns,
+                                           const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
     struct twill_nscc *flow = (struct twill_nscc *)state;
     const struct twill_nscc_config *config = (const struct twill_nscc_config *)settings;
@@ -433,13 +449,13 @@ TWILL_API void twill_cc_nscc_on_event_(void *state, const void *settings, uint64
     decision->window_bytes = twill_nscc_window_bytes(flow);
 }
 
-TWILL_API void twill_cc_nscc_start_(void *state, const void *settings, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_nscc_start_(void *state, const void *settings, struct twill_cc_decision *decision)
 {
     (void)twill_nscc_init((struct twill_nscc *)state, (const struct twill_nscc_config *)settings);
     twill_cc_first_decision_(twill_cc_nscc_on_event_, state, settings, decision);
 }
 
-TWILL_API const struct twill_cc_algorithm *twill_cc_nscc_(void)
+TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_nscc_(void)
 {
     static const char *const presets[] = {"trimming", "dropping"};
     static const struct twill_cc_parameter parameters[] = {
@@ -466,8 +482,8 @@ TWILL_API const struct twill_cc_algorithm *twill_cc_nscc_(void)
 
 /* ---- ibcca ---- */
 
-TWILL_API void twill_cc_ibcca_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
-                                         const struct twill_cc_path *path)
+TWILL_PRIVATE void twill_cc_ibcca_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
+                                             const struct twill_cc_path *path)
 {
     struct twill_ibcca_config *config = (struct twill_ibcca_config *)settings;
     (void)preset;
@@ -476,14 +492,14 @@ TWILL_API void twill_cc_ibcca_configure_(void *settings, struct twill_cc_fabric 
     fabric->marking = TWILL_CC_MARKING_FECN;
 }
 
-TWILL_API const char *twill_cc_ibcca_check_(const void *settings)
+TWILL_PRIVATE const char *twill_cc_ibcca_check_(const void *settings)
 {
     enum twill_ibcca_error error = twill_ibcca_config_check((const struct twill_ibcca_config *)settings);
     return error == TWILL_IBCCA_OK ? NULL : twill_ibcca_strerror(error);
 }
 
-TWILL_API void twill_cc_ibcca_on_event_(void *state, const void *settings, uint64_t now_ns,
-                                        const struct twill_cc_event *event, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_ibcca_on_event_(void *state, const void *settings, uint64_t now_ns,
+                                            const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
     struct twill_ibcca *flow = (struct twill_ibcca *)state;
     const struct twill_ibcca_config *config = (const struct twill_ibcca_config *)settings;
@@ -495,13 +511,13 @@ TWILL_API void twill_cc_ibcca_on_event_(void *state, const void *settings, uint6
     decision->deadline_ns = twill_ibcca_deadline_ns(flow);
 }
 
-TWILL_API void twill_cc_ibcca_start_(void *state, const void *settings, struct twill_cc_decision *decision)
+TWILL_PRIVATE void twill_cc_ibcca_start_(void *state, const void *settings, struct twill_cc_decision *decision)
 {
     (void)twill_ibcca_init((struct twill_ibcca *)state, (const struct twill_ibcca_config *)settings);
     twill_cc_first_decision_(twill_cc_ibcca_on_event_, state, settings, decision);
 }
 
-TWILL_API const struct twill_cc_algorithm *twill_cc_ibcca_(void)
+TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_ibcca_(void)
 {
     static const char *const presets[] = {"scaled"};
     static const struct twill_cc_parameter parameters[] = {
@@ -520,7 +536,7 @@ TWILL_API const struct twill_cc_algorithm *twill_cc_ibcca_(void)
 
 /* ---- none ---- */
 
-TWILL_API const struct twill_cc_algorithm *twill_cc_none_(void)
+TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_none_(void)
 {
     static const struct twill_cc_algorithm algorithm = {
         "none", "the line rate, whatever happens", NULL, 0, NULL, 0, 0, 0, NULL, NULL, NULL, NULL};

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/cc_controller.h 0.1: what a congestion controller sees and says; the types of cc.h.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/cc_controller.h 0.2: what a congestion controller sees and says; the types of cc.h.
  *
  * An algorithm is a struct twill_cc_algorithm: a name, its parameters and four functions. The seven of twill are made
  * this way, and so is a user's own (examples/controller/ is a template).
@@ -14,11 +15,15 @@
  * Needs: ecn.h, hpcc.h, ibcca.h. Threads: see cc.h. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_CC_CONTROLLER_H
-#define TWILL_CC_CC_CONTROLLER_H
+#define TWILL_CC_CC_CONTROLLER_H 200
 
 #include "ecn.h"
 #include "hpcc.h"
 #include "ibcca.h"
+#if TWILL_CC_ECN_H + 0 != 200 || TWILL_CC_HPCC_H + 0 != 200 || TWILL_CC_IBCCA_H + 0 != 200 || \
+    (defined(TWILL_CC_CC_H) && TWILL_CC_CC_H + 0 != 200)
+#error "twill: cc_controller.h 0.2 is mixed with a file of another release"
+#endif
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)

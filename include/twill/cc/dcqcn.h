@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/dcqcn.h 0.1: DCQCN, the rate control of RoCEv2.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/dcqcn.h 0.2: DCQCN, the rate control of RoCEv2.
  *
  * Switches mark packets (ecn.h), the receiver answers marks with CNPs (congestion notification packets), and the sender
  * cuts its rate by alpha/2, where alpha tracks how often CNPs come. Timers then raise the rate half way to a target,
@@ -28,7 +29,8 @@
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_DCQCN_H
-#define TWILL_CC_DCQCN_H
+#define TWILL_CC_DCQCN_H 200
+#define TWILL_DCQCN_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -50,74 +52,21 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
 /* shared: the deadline of something that waits for nothing */
 #ifndef TWILL_NEVER_NS
-#define TWILL_NEVER_NS (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
 #endif
 /* end shared */
 
 /* shared: fractions in fixed point */
 #ifndef TWILL_Q24
-/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. */
+/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. TWILL_Q24_ONE is 1. */
 #define TWILL_Q24(numerator, denominator) \
     ((uint32_t)((((uint64_t)(numerator) << 24) + (uint64_t)(denominator) / 2) / (uint64_t)(denominator)))
-#define TWILL_Q24_ONE 0x1000000u
-/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
-TWILL_API uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)value * factor >> shift);
-#else
-    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
-#endif
-}
-/* The high half of a * b. */
-TWILL_API uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)a * b >> 64);
-#else
-    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
-    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
-#endif
-}
-/* One step of a moving average, rounded down. Both values are within 2^54 of 0. */
-TWILL_API int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
-{
-#ifdef __SIZEOF_INT128__
-    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
-#else
-    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
-#endif
-}
-TWILL_API bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
-#endif
-/* end shared */
-
-/* shared: the paths that congestion control accepts */
-#ifndef TWILL_PATH_LIMITS_
-#define TWILL_PATH_LIMITS_
-TWILL_API bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
-TWILL_API bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
-TWILL_API bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
-TWILL_API uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
-TWILL_API uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
-/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
-TWILL_API uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
-{
-    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
-}
 #endif
 /* end shared */
 
@@ -220,11 +169,83 @@ TWILL_API uint64_t twill_dcqcn_rx_deadline_ns(const struct twill_dcqcn_rx *rx);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: arithmetic in fixed point */
+#ifndef TWILL_Q24_ONE
+#define TWILL_Q24_ONE 0x1000000u
+/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
+TWILL_PRIVATE uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)value * factor >> shift);
+#else
+    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
+#endif
+}
+/* The high half of a * b. */
+TWILL_PRIVATE uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)a * b >> 64);
+#else
+    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
+    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
+#endif
+}
+/* One step of an exponentially weighted moving average (EWMA), rounded down. Both values are within 2^54 of 0. */
+TWILL_PRIVATE int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
+{
+#ifdef __SIZEOF_INT128__
+    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
+#else
+    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
+#endif
+}
+TWILL_PRIVATE bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
+#endif
+/* end shared */
+
+/* shared: the paths that congestion control accepts */
+#ifndef TWILL_PATH_LIMITS_
+#define TWILL_PATH_LIMITS_
+TWILL_PRIVATE bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
+TWILL_PRIVATE bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
+TWILL_PRIVATE bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
+TWILL_PRIVATE uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
+TWILL_PRIVATE uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
+/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
+TWILL_PRIVATE uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
+{
+    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
+}
+#endif
+/* end shared */
+
 /* Alpha has 31 fractional bits: with 16, its decay stalls early and rates end up 4% off. */
 #define TWILL_DCQCN_ALPHA_ONE_ 0x80000000u
 #define TWILL_DCQCN_LAST_STAGE_ 255u
 
-TWILL_API uint64_t twill_dcqcn_stretch_(uint64_t period_ns, uint64_t base_rtt_ns)
+TWILL_PRIVATE uint64_t twill_dcqcn_stretch_(uint64_t period_ns, uint64_t base_rtt_ns)
 {
     return TWILL_DIV64(period_ns * twill_most_(twill_least_(base_rtt_ns, (uint64_t)1 << 40), 50000), 50000);
 }
@@ -316,19 +337,19 @@ TWILL_API enum twill_dcqcn_error twill_dcqcn_init(struct twill_dcqcn *flow, cons
 }
 
 /* How many ticks of a clock fall in [due_ns, now_ns]. There is at least one. */
-TWILL_API uint64_t twill_dcqcn_ticks_(uint64_t due_ns, uint64_t period_ns, uint64_t now_ns)
+TWILL_PRIVATE uint64_t twill_dcqcn_ticks_(uint64_t due_ns, uint64_t period_ns, uint64_t now_ns)
 {
     return now_ns - due_ns < period_ns ? 1 : TWILL_DIV64(now_ns - due_ns, period_ns) + 1;
 }
 
 /* One update of alpha: towards 1 after a CNP, otherwise towards 0. */
-TWILL_API uint32_t twill_dcqcn_blend_(uint32_t alpha_q31, uint32_t gain_q24, bool notified)
+TWILL_PRIVATE uint32_t twill_dcqcn_blend_(uint32_t alpha_q31, uint32_t gain_q24, bool notified)
 {
     return (uint32_t)((uint64_t)alpha_q31 * (TWILL_Q24_ONE - gain_q24) >> 24) + (notified ? gain_q24 << 7 : 0);
 }
 
 /* Alpha after some ticks, of which only the first can have seen a CNP. The rest are a power, taken by squaring. */
-TWILL_API uint32_t twill_dcqcn_alpha_after_(const struct twill_dcqcn *flow, uint32_t gain_q24, uint64_t ticks)
+TWILL_PRIVATE uint32_t twill_dcqcn_alpha_after_(const struct twill_dcqcn *flow, uint32_t gain_q24, uint64_t ticks)
 {
     uint64_t alpha_q31 = twill_dcqcn_blend_(flow->alpha_q31_, gain_q24, flow->alpha_pending_);
     uint64_t keep_q32 = (uint64_t)(TWILL_Q24_ONE - gain_q24) << 8;
@@ -340,8 +361,8 @@ TWILL_API uint32_t twill_dcqcn_alpha_after_(const struct twill_dcqcn *flow, uint
 }
 
 /* Called only for a CNP or a cut, so that rounding does not depend on when the caller wakes. */
-TWILL_API void twill_dcqcn_update_alpha_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config,
-                                         uint64_t now_ns)
+TWILL_PRIVATE void twill_dcqcn_update_alpha_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config,
+                                             uint64_t now_ns)
 {
     if (now_ns < flow->alpha_due_ns_)
         return;
@@ -351,7 +372,7 @@ TWILL_API void twill_dcqcn_update_alpha_(struct twill_dcqcn *flow, const struct 
     flow->alpha_pending_ = false;
 }
 
-TWILL_API void twill_dcqcn_cut_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config, uint64_t now_ns)
+TWILL_PRIVATE void twill_dcqcn_cut_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config, uint64_t now_ns)
 {
     if (config->cut_period_ns == 0 || config->clamp_target || flow->timer_stage_ != 0)
         flow->target_bps_ = flow->rate_bps_;
@@ -364,7 +385,7 @@ TWILL_API void twill_dcqcn_cut_(struct twill_dcqcn *flow, const struct twill_dcq
 }
 
 /* What an increase adds to the target, once its stage is counted. */
-TWILL_API uint64_t twill_dcqcn_step_bps_(const struct twill_dcqcn *flow, const struct twill_dcqcn_config *config)
+TWILL_PRIVATE uint64_t twill_dcqcn_step_bps_(const struct twill_dcqcn *flow, const struct twill_dcqcn_config *config)
 {
     uint32_t recovery = config->recovery_stages;
     if (config->cut_period_ns != 0) {
@@ -379,8 +400,8 @@ TWILL_API uint64_t twill_dcqcn_step_bps_(const struct twill_dcqcn *flow, const s
 }
 
 /* One increase, by the timer or by the byte counter. Returns what it added to the target. */
-TWILL_API uint64_t twill_dcqcn_raise_once_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config,
-                                           bool by_timer)
+TWILL_PRIVATE uint64_t twill_dcqcn_raise_once_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config,
+                                               bool by_timer)
 {
     if (by_timer)
         flow->timer_stage_ = (uint8_t)(flow->timer_stage_ + (flow->timer_stage_ != TWILL_DCQCN_LAST_STAGE_));
@@ -397,8 +418,8 @@ TWILL_API uint64_t twill_dcqcn_raise_once_(struct twill_dcqcn *flow, const struc
 
 /* The step settles within 255 increases, and the gap to the target within 43 more. From there the target and the rate
  * climb side by side, which is one multiplication. */
-TWILL_API void twill_dcqcn_raise_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config, bool by_timer,
-                                  uint64_t count)
+TWILL_PRIVATE void twill_dcqcn_raise_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config, bool by_timer,
+                                      uint64_t count)
 {
     for (; count != 0 && flow->increase_due_ns_ != TWILL_NEVER_NS; count--) {
         bool last_stage = (by_timer ? flow->timer_stage_ : flow->byte_stage_) == TWILL_DCQCN_LAST_STAGE_;
@@ -415,8 +436,8 @@ TWILL_API void twill_dcqcn_raise_(struct twill_dcqcn *flow, const struct twill_d
     }
 }
 
-TWILL_API void twill_dcqcn_run_increases_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config,
-                                          uint64_t now_ns)
+TWILL_PRIVATE void twill_dcqcn_run_increases_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config,
+                                              uint64_t now_ns)
 {
     uint64_t ticks = twill_dcqcn_ticks_(flow->increase_due_ns_, config->increase_period_ns, now_ns);
     flow->increase_due_ns_ += ticks * config->increase_period_ns;
@@ -426,7 +447,7 @@ TWILL_API void twill_dcqcn_run_increases_(struct twill_dcqcn *flow, const struct
         twill_dcqcn_raise_(flow, config, true, ticks);
 }
 
-TWILL_API void twill_dcqcn_run_cut_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config)
+TWILL_PRIVATE void twill_dcqcn_run_cut_(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config)
 {
     if (__builtin_expect(flow->increase_due_ns_ <= flow->cut_due_ns_, 0))
         twill_dcqcn_run_increases_(flow, config, flow->cut_due_ns_);

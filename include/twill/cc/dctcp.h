@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/dctcp.h 0.1: DCTCP, which cuts in proportion to the share of packets that are marked.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/dctcp.h 0.2: DCTCP, which cuts in proportion to the share of packets that are marked.
  *
  * Switches mark above a step (ecn.h) and ACKs echo the marks. Alpha averages the marked share once per round trip; a
  * mark takes alpha / 2 of the window and a loss half, at most once per round trip.
@@ -20,7 +21,8 @@
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_DCTCP_H
-#define TWILL_CC_DCTCP_H
+#define TWILL_CC_DCTCP_H 200
+#define TWILL_DCTCP_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -42,68 +44,11 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
 /* shared: fractions in fixed point */
 #ifndef TWILL_Q24
-/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. */
+/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. TWILL_Q24_ONE is 1. */
 #define TWILL_Q24(numerator, denominator) \
     ((uint32_t)((((uint64_t)(numerator) << 24) + (uint64_t)(denominator) / 2) / (uint64_t)(denominator)))
-#define TWILL_Q24_ONE 0x1000000u
-/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
-TWILL_API uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)value * factor >> shift);
-#else
-    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
-#endif
-}
-/* The high half of a * b. */
-TWILL_API uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)a * b >> 64);
-#else
-    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
-    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
-#endif
-}
-/* One step of a moving average, rounded down. Both values are within 2^54 of 0. */
-TWILL_API int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
-{
-#ifdef __SIZEOF_INT128__
-    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
-#else
-    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
-#endif
-}
-TWILL_API bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
-#endif
-/* end shared */
-
-/* shared: the paths that congestion control accepts */
-#ifndef TWILL_PATH_LIMITS_
-#define TWILL_PATH_LIMITS_
-TWILL_API bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
-TWILL_API bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
-TWILL_API bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
-TWILL_API uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
-TWILL_API uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
-/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
-TWILL_API uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
-{
-    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
-}
 #endif
 /* end shared */
 
@@ -186,6 +131,78 @@ TWILL_API uint32_t twill_dctcp_alpha_q24(const struct twill_dctcp *flow);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: arithmetic in fixed point */
+#ifndef TWILL_Q24_ONE
+#define TWILL_Q24_ONE 0x1000000u
+/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
+TWILL_PRIVATE uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)value * factor >> shift);
+#else
+    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
+#endif
+}
+/* The high half of a * b. */
+TWILL_PRIVATE uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)a * b >> 64);
+#else
+    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
+    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
+#endif
+}
+/* One step of an exponentially weighted moving average (EWMA), rounded down. Both values are within 2^54 of 0. */
+TWILL_PRIVATE int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
+{
+#ifdef __SIZEOF_INT128__
+    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
+#else
+    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
+#endif
+}
+TWILL_PRIVATE bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
+#endif
+/* end shared */
+
+/* shared: the paths that congestion control accepts */
+#ifndef TWILL_PATH_LIMITS_
+#define TWILL_PATH_LIMITS_
+TWILL_PRIVATE bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
+TWILL_PRIVATE bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
+TWILL_PRIVATE bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
+TWILL_PRIVATE uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
+TWILL_PRIVATE uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
+/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
+TWILL_PRIVATE uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
+{
+    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
+}
+#endif
+/* end shared */
+
 TWILL_API struct twill_dctcp_config twill_dctcp_config_linux(uint64_t line_bps, uint64_t base_rtt_ns,
                                                              uint32_t mtu_bytes)
 {
@@ -247,8 +264,8 @@ TWILL_API const char *twill_dctcp_strerror(enum twill_dctcp_error error)
     return "unknown error";
 }
 
-TWILL_API void twill_dctcp_set_rate_(struct twill_dctcp *flow, const struct twill_dctcp_config *config,
-                                     uint64_t rate_bps)
+TWILL_PRIVATE void twill_dctcp_set_rate_(struct twill_dctcp *flow, const struct twill_dctcp_config *config,
+                                         uint64_t rate_bps)
 {
     flow->rate_bps_ = twill_least_(twill_most_(rate_bps, config->min_bps), config->line_bps);
     flow->window_bytes_ = twill_most_(twill_bytes_in_(flow->rate_bps_, config->base_rtt_ns), 1);
@@ -271,14 +288,14 @@ TWILL_API enum twill_dctcp_error twill_dctcp_init(struct twill_dctcp *flow, cons
 }
 
 /* Bounded so that the marked bytes of a round still fit after a shift of 20. */
-TWILL_API int64_t twill_dctcp_round_of_(uint64_t in_flight_bytes)
+TWILL_PRIVATE int64_t twill_dctcp_round_of_(uint64_t in_flight_bytes)
 {
     return (int64_t)twill_least_(in_flight_bytes, (uint64_t)1 << 43);
 }
 
 /* The first ACK ends no round: it opens one, and counts in it. */
-TWILL_API void twill_dctcp_end_round_(struct twill_dctcp *flow, const struct twill_dctcp_config *config,
-                                      uint64_t in_flight_bytes)
+TWILL_PRIVATE void twill_dctcp_end_round_(struct twill_dctcp *flow, const struct twill_dctcp_config *config,
+                                          uint64_t in_flight_bytes)
 {
     int64_t acked_bytes = flow->round_bytes_ - flow->round_left_bytes_;
     if (flow->started_) {
@@ -294,8 +311,8 @@ TWILL_API void twill_dctcp_end_round_(struct twill_dctcp *flow, const struct twi
         flow->hold_left_bytes_ = -1;
 }
 
-TWILL_API void twill_dctcp_cut_(struct twill_dctcp *flow, const struct twill_dctcp_config *config, uint32_t cut_q32,
-                                int64_t hold_bytes)
+TWILL_PRIVATE void twill_dctcp_cut_(struct twill_dctcp *flow, const struct twill_dctcp_config *config, uint32_t cut_q32,
+                                    int64_t hold_bytes)
 {
     flow->hold_left_bytes_ = hold_bytes;
     if (config->rate_based) {
@@ -309,8 +326,8 @@ TWILL_API void twill_dctcp_cut_(struct twill_dctcp *flow, const struct twill_dct
 }
 
 /* Reno as Linux counts it: a whole packet for each whole window that is acknowledged. */
-TWILL_API void twill_dctcp_grow_window_(struct twill_dctcp *flow, const struct twill_dctcp_config *config,
-                                        uint32_t acked_bytes)
+TWILL_PRIVATE void twill_dctcp_grow_window_(struct twill_dctcp *flow, const struct twill_dctcp_config *config,
+                                            uint32_t acked_bytes)
 {
     if (flow->window_bytes_ < flow->slow_start_limit_) {
         flow->window_bytes_ = twill_least_(flow->window_bytes_ + acked_bytes, flow->slow_start_limit_);

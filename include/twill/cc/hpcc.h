@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/hpcc.h 0.1: HPCC, window control from the telemetry that switches add to packets.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/hpcc.h 0.2: HPCC, window control from the telemetry that switches add to packets.
  *
  * Each switch stamps a packet with its port's time, bytes sent, queue and rate, and the ACK brings the stamps back. Two
  * ACKs give the load U of the busiest link, queue included, and the sender scales its window by eta / U in one step.
@@ -24,7 +25,8 @@
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_HPCC_H
-#define TWILL_CC_HPCC_H
+#define TWILL_CC_HPCC_H 200
+#define TWILL_HPCC_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -46,89 +48,11 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
-/* shared: big-endian fields at any alignment */
-#ifndef TWILL_BIG_ENDIAN_FIELDS_
-#define TWILL_BIG_ENDIAN_FIELDS_
-TWILL_API uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
-TWILL_API uint32_t twill_load_be32_(const uint8_t *from)
-{
-    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
-}
-TWILL_API void twill_store_be16_(uint8_t *to, uint32_t value)
-{
-    to[0] = (uint8_t)(value >> 8);
-    to[1] = (uint8_t)value;
-}
-TWILL_API void twill_store_be32_(uint8_t *to, uint32_t value)
-{
-    twill_store_be16_(to, value >> 16);
-    twill_store_be16_(to + 2, value);
-}
-#endif
-/* end shared */
-
 /* shared: fractions in fixed point */
 #ifndef TWILL_Q24
-/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. */
+/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. TWILL_Q24_ONE is 1. */
 #define TWILL_Q24(numerator, denominator) \
     ((uint32_t)((((uint64_t)(numerator) << 24) + (uint64_t)(denominator) / 2) / (uint64_t)(denominator)))
-#define TWILL_Q24_ONE 0x1000000u
-/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
-TWILL_API uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)value * factor >> shift);
-#else
-    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
-#endif
-}
-/* The high half of a * b. */
-TWILL_API uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)a * b >> 64);
-#else
-    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
-    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
-#endif
-}
-/* One step of a moving average, rounded down. Both values are within 2^54 of 0. */
-TWILL_API int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
-{
-#ifdef __SIZEOF_INT128__
-    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
-#else
-    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
-#endif
-}
-TWILL_API bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
-#endif
-/* end shared */
-
-/* shared: the paths that congestion control accepts */
-#ifndef TWILL_PATH_LIMITS_
-#define TWILL_PATH_LIMITS_
-TWILL_API bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
-TWILL_API bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
-TWILL_API bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
-TWILL_API uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
-TWILL_API uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
-/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
-TWILL_API uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
-{
-    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
-}
 #endif
 /* end shared */
 
@@ -245,6 +169,99 @@ TWILL_API enum twill_hpcc_error twill_hpcc_telemetry_parse(struct twill_hpcc_tel
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: big-endian fields at any alignment */
+#ifndef TWILL_BIG_ENDIAN_FIELDS_
+#define TWILL_BIG_ENDIAN_FIELDS_
+TWILL_PRIVATE uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
+TWILL_PRIVATE uint32_t twill_load_be32_(const uint8_t *from)
+{
+    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
+}
+TWILL_PRIVATE void twill_store_be16_(uint8_t *to, uint32_t value)
+{
+    to[0] = (uint8_t)(value >> 8);
+    to[1] = (uint8_t)value;
+}
+TWILL_PRIVATE void twill_store_be32_(uint8_t *to, uint32_t value)
+{
+    twill_store_be16_(to, value >> 16);
+    twill_store_be16_(to + 2, value);
+}
+#endif
+/* end shared */
+
+/* shared: arithmetic in fixed point */
+#ifndef TWILL_Q24_ONE
+#define TWILL_Q24_ONE 0x1000000u
+/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
+TWILL_PRIVATE uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)value * factor >> shift);
+#else
+    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
+#endif
+}
+/* The high half of a * b. */
+TWILL_PRIVATE uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)a * b >> 64);
+#else
+    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
+    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
+#endif
+}
+/* One step of an exponentially weighted moving average (EWMA), rounded down. Both values are within 2^54 of 0. */
+TWILL_PRIVATE int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
+{
+#ifdef __SIZEOF_INT128__
+    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
+#else
+    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
+#endif
+}
+TWILL_PRIVATE bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
+#endif
+/* end shared */
+
+/* shared: the paths that congestion control accepts */
+#ifndef TWILL_PATH_LIMITS_
+#define TWILL_PATH_LIMITS_
+TWILL_PRIVATE bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
+TWILL_PRIVATE bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
+TWILL_PRIVATE bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
+TWILL_PRIVATE uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
+TWILL_PRIVATE uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
+/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
+TWILL_PRIVATE uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
+{
+    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
+}
+#endif
+/* end shared */
+
 TWILL_API struct twill_hpcc_config twill_hpcc_config_paper(uint64_t line_bps, uint64_t base_rtt_ns)
 {
     struct twill_hpcc_config config;
@@ -315,7 +332,7 @@ TWILL_API enum twill_hpcc_error twill_hpcc_init(struct twill_hpcc *flow, const s
     return TWILL_HPCC_OK;
 }
 
-TWILL_API enum twill_hpcc_error twill_hpcc_telemetry_check_(const struct twill_hpcc_telemetry *telemetry)
+TWILL_PRIVATE enum twill_hpcc_error twill_hpcc_telemetry_check_(const struct twill_hpcc_telemetry *telemetry)
 {
     if (telemetry->hop_count > TWILL_HPCC_MAX_HOPS)
         return TWILL_HPCC_ERR_HOP_COUNT;
@@ -326,8 +343,8 @@ TWILL_API enum twill_hpcc_error twill_hpcc_telemetry_check_(const struct twill_h
 }
 
 /* Takes the telemetry as the base for the next ACK. */
-TWILL_API enum twill_hpcc_error twill_hpcc_restart_(struct twill_hpcc *flow, const struct twill_hpcc_config *config,
-                                                    uint64_t now_ns, const struct twill_hpcc_ack *ack)
+TWILL_PRIVATE enum twill_hpcc_error twill_hpcc_restart_(struct twill_hpcc *flow, const struct twill_hpcc_config *config,
+                                                        uint64_t now_ns, const struct twill_hpcc_ack *ack)
 {
     struct twill_hpcc_telemetry telemetry = *ack->telemetry;
     enum twill_hpcc_error error = twill_hpcc_telemetry_check_(&telemetry);
@@ -360,8 +377,8 @@ TWILL_API enum twill_hpcc_error twill_hpcc_restart_(struct twill_hpcc *flow, con
 }
 
 /* Averages a link's load over span_ns into U, and sets the rate from the reference. */
-TWILL_API void twill_hpcc_steer_(struct twill_hpcc *flow, const struct twill_hpcc_config *config, uint64_t load_q19,
-                                 uint32_t span_ns, bool commit)
+TWILL_PRIVATE void twill_hpcc_steer_(struct twill_hpcc *flow, const struct twill_hpcc_config *config, uint64_t load_q19,
+                                     uint32_t span_ns, bool commit)
 {
     uint64_t weight_q64 = twill_least_(span_ns, config->base_rtt_ns) * flow->per_rtt_q64_;
     uint64_t load_q32 = load_q19 << 13;
@@ -379,8 +396,8 @@ TWILL_API void twill_hpcc_steer_(struct twill_hpcc *flow, const struct twill_hpc
 }
 
 /* Puts the last record in place of each idle hop's, so that it has no news. */
-TWILL_API void twill_hpcc_hide_idle_hops_(const struct twill_hpcc *flow, struct twill_hpcc_hop *out,
-                                          const struct twill_hpcc_hop *hops)
+TWILL_PRIVATE void twill_hpcc_hide_idle_hops_(const struct twill_hpcc *flow, struct twill_hpcc_hop *out,
+                                              const struct twill_hpcc_hop *hops)
 {
     __builtin_memcpy(out, flow->last_, sizeof flow->last_);
     for (size_t i = 0; i < flow->hop_count_; i++)
@@ -395,9 +412,9 @@ struct twill_hpcc_busiest_ {
 };
 
 /* A hop with no queue needs no division unless it is the busiest so far. */
-TWILL_API struct twill_hpcc_busiest_ twill_hpcc_find_busiest_(const struct twill_hpcc *flow,
-                                                              const struct twill_hpcc_config *config,
-                                                              const struct twill_hpcc_hop *hops)
+TWILL_PRIVATE struct twill_hpcc_busiest_ twill_hpcc_find_busiest_(const struct twill_hpcc *flow,
+                                                                  const struct twill_hpcc_config *config,
+                                                                  const struct twill_hpcc_hop *hops)
 {
     const uint32_t time_mask = 0xffffffffu >> (32 - config->time_bits), tx_mask = 0xffffffffu >> (32 - config->tx_bits);
     struct twill_hpcc_busiest_ busiest = {0, 0, false};

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/ibcca.h 0.1: InfiniBand's congestion control architecture (CCA), for switches and adapters.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/ibcca.h 0.2: InfiniBand's congestion control architecture (CCA), for switches and adapters.
  *
  * A congested switch port sets FECN (forward explicit congestion notification) on packets, and the destination returns
  * it as BECN (backward). Each BECN moves the sender's index (CCTI) up the congestion control table (CCT), whose entries
@@ -24,7 +25,8 @@
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_IBCCA_H
-#define TWILL_CC_IBCCA_H
+#define TWILL_CC_IBCCA_H 200
+#define TWILL_IBCCA_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -46,74 +48,21 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
 /* shared: the deadline of something that waits for nothing */
 #ifndef TWILL_NEVER_NS
-#define TWILL_NEVER_NS (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
 #endif
 /* end shared */
 
 /* shared: fractions in fixed point */
 #ifndef TWILL_Q24
-/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. */
+/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. TWILL_Q24_ONE is 1. */
 #define TWILL_Q24(numerator, denominator) \
     ((uint32_t)((((uint64_t)(numerator) << 24) + (uint64_t)(denominator) / 2) / (uint64_t)(denominator)))
-#define TWILL_Q24_ONE 0x1000000u
-/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
-TWILL_API uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)value * factor >> shift);
-#else
-    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
-#endif
-}
-/* The high half of a * b. */
-TWILL_API uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)a * b >> 64);
-#else
-    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
-    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
-#endif
-}
-/* One step of a moving average, rounded down. Both values are within 2^54 of 0. */
-TWILL_API int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
-{
-#ifdef __SIZEOF_INT128__
-    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
-#else
-    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
-#endif
-}
-TWILL_API bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
-#endif
-/* end shared */
-
-/* shared: the paths that congestion control accepts */
-#ifndef TWILL_PATH_LIMITS_
-#define TWILL_PATH_LIMITS_
-TWILL_API bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
-TWILL_API bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
-TWILL_API bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
-TWILL_API uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
-TWILL_API uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
-/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
-TWILL_API uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
-{
-    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
-}
 #endif
 /* end shared */
 
@@ -212,6 +161,78 @@ TWILL_API uint64_t twill_ibcca_rate_bps(const struct twill_ibcca *flow, const st
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: arithmetic in fixed point */
+#ifndef TWILL_Q24_ONE
+#define TWILL_Q24_ONE 0x1000000u
+/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
+TWILL_PRIVATE uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)value * factor >> shift);
+#else
+    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
+#endif
+}
+/* The high half of a * b. */
+TWILL_PRIVATE uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)a * b >> 64);
+#else
+    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
+    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
+#endif
+}
+/* One step of an exponentially weighted moving average (EWMA), rounded down. Both values are within 2^54 of 0. */
+TWILL_PRIVATE int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
+{
+#ifdef __SIZEOF_INT128__
+    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
+#else
+    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
+#endif
+}
+TWILL_PRIVATE bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
+#endif
+/* end shared */
+
+/* shared: the paths that congestion control accepts */
+#ifndef TWILL_PATH_LIMITS_
+#define TWILL_PATH_LIMITS_
+TWILL_PRIVATE bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
+TWILL_PRIVATE bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
+TWILL_PRIVATE bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
+TWILL_PRIVATE uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
+TWILL_PRIVATE uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
+/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
+TWILL_PRIVATE uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
+{
+    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
+}
+#endif
+/* end shared */
+
 TWILL_API struct twill_ibcca_switch_config twill_ibcca_switch_config_scaled(uint64_t line_bps, uint64_t base_rtt_ns,
                                                                             uint32_t mtu_bytes)
 {
@@ -247,7 +268,7 @@ TWILL_API bool twill_ibcca_should_mark(const struct twill_ibcca_switch_config *c
 }
 
 /* An entry's delay in eighths of a packet time. */
-TWILL_API uint32_t twill_ibcca_eighths_(uint16_t entry) { return (entry & 0x3fffu) << 3 >> (entry >> 14); }
+TWILL_PRIVATE uint32_t twill_ibcca_eighths_(uint16_t entry) { return (entry & 0x3fffu) << 3 >> (entry >> 14); }
 
 TWILL_API struct twill_ibcca_config twill_ibcca_config_scaled(uint64_t line_bps, uint64_t base_rtt_ns)
 {
@@ -283,7 +304,7 @@ TWILL_API enum twill_ibcca_error twill_ibcca_table_fill(struct twill_ibcca_confi
 }
 
 /* Reads a number up to `most`, and the blanks around it. Returns what follows, or NULL. */
-TWILL_API const char *twill_ibcca_read_number_(const char *text, uint32_t most, uint32_t *value)
+TWILL_PRIVATE const char *twill_ibcca_read_number_(const char *text, uint32_t most, uint32_t *value)
 {
     while (*text == ' ' || *text == '\t')
         text++;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/nscc.h 0.1: NSCC, the sender's window control of Ultra Ethernet.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/nscc.h 0.2: NSCC, the sender's window control of Ultra Ethernet.
  *
  * It reads two signals, since sprayed packets take many paths: the queueing delay and the ECN mark.
  *
@@ -24,7 +25,8 @@
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_NSCC_H
-#define TWILL_CC_NSCC_H
+#define TWILL_CC_NSCC_H 200
+#define TWILL_NSCC_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -46,68 +48,11 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
 /* shared: fractions in fixed point */
 #ifndef TWILL_Q24
-/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. */
+/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. TWILL_Q24_ONE is 1. */
 #define TWILL_Q24(numerator, denominator) \
     ((uint32_t)((((uint64_t)(numerator) << 24) + (uint64_t)(denominator) / 2) / (uint64_t)(denominator)))
-#define TWILL_Q24_ONE 0x1000000u
-/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
-TWILL_API uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)value * factor >> shift);
-#else
-    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
-#endif
-}
-/* The high half of a * b. */
-TWILL_API uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)a * b >> 64);
-#else
-    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
-    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
-#endif
-}
-/* One step of a moving average, rounded down. Both values are within 2^54 of 0. */
-TWILL_API int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
-{
-#ifdef __SIZEOF_INT128__
-    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
-#else
-    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
-#endif
-}
-TWILL_API bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
-#endif
-/* end shared */
-
-/* shared: the paths that congestion control accepts */
-#ifndef TWILL_PATH_LIMITS_
-#define TWILL_PATH_LIMITS_
-TWILL_API bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
-TWILL_API bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
-TWILL_API bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
-TWILL_API uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
-TWILL_API uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
-/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
-TWILL_API uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
-{
-    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
-}
 #endif
 /* end shared */
 
@@ -198,6 +143,78 @@ TWILL_API uint64_t twill_nscc_delay_ns(const struct twill_nscc *flow);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: arithmetic in fixed point */
+#ifndef TWILL_Q24_ONE
+#define TWILL_Q24_ONE 0x1000000u
+/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
+TWILL_PRIVATE uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)value * factor >> shift);
+#else
+    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
+#endif
+}
+/* The high half of a * b. */
+TWILL_PRIVATE uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)a * b >> 64);
+#else
+    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
+    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
+#endif
+}
+/* One step of an exponentially weighted moving average (EWMA), rounded down. Both values are within 2^54 of 0. */
+TWILL_PRIVATE int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
+{
+#ifdef __SIZEOF_INT128__
+    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
+#else
+    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
+#endif
+}
+TWILL_PRIVATE bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
+#endif
+/* end shared */
+
+/* shared: the paths that congestion control accepts */
+#ifndef TWILL_PATH_LIMITS_
+#define TWILL_PATH_LIMITS_
+TWILL_PRIVATE bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
+TWILL_PRIVATE bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
+TWILL_PRIVATE bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
+TWILL_PRIVATE uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
+TWILL_PRIVATE uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
+/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
+TWILL_PRIVATE uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
+{
+    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
+}
+#endif
+/* end shared */
+
 #define TWILL_NSCC_FULL_ 0xffffffffu
 
 TWILL_API struct twill_nscc_config twill_nscc_config_dropping(uint64_t line_bps, uint64_t base_rtt_ns,
@@ -272,13 +289,14 @@ TWILL_API const char *twill_nscc_strerror(enum twill_nscc_error error)
     return "unknown error";
 }
 
-TWILL_API void twill_nscc_set_window_(struct twill_nscc *flow, const struct twill_nscc_config *config, uint64_t bytes)
+TWILL_PRIVATE void twill_nscc_set_window_(struct twill_nscc *flow, const struct twill_nscc_config *config,
+                                          uint64_t bytes)
 {
     flow->window_bytes_ = (uint32_t)twill_least_(twill_most_(bytes, config->mtu_bytes), flow->max_window_bytes_);
 }
 
-TWILL_API void twill_nscc_set_base_rtt_(struct twill_nscc *flow, const struct twill_nscc_config *config,
-                                        uint64_t rtt_ns)
+TWILL_PRIVATE void twill_nscc_set_base_rtt_(struct twill_nscc *flow, const struct twill_nscc_config *config,
+                                            uint64_t rtt_ns)
 {
     uint64_t cap_bytes = twill_scale_(twill_bytes_in_(config->line_bps, rtt_ns), config->max_window_q24, 24);
     flow->base_rtt_ns_ = (uint32_t)rtt_ns;
@@ -299,14 +317,14 @@ TWILL_API enum twill_nscc_error twill_nscc_init(struct twill_nscc *flow, const s
     return TWILL_NSCC_OK;
 }
 
-TWILL_API uint32_t twill_nscc_add_(uint32_t count, uint32_t more)
+TWILL_PRIVATE uint32_t twill_nscc_add_(uint32_t count, uint32_t more)
 {
     return __builtin_expect(__builtin_add_overflow(count, more, &count), 0) ? TWILL_NSCC_FULL_ : count;
 }
 
 /* Times are kept in 32 bits, so that a flow fits a cache line. After the move now_ns is 2^30, and a stamp that would be
  * negative is 0: over a second ago, which is as good as never. */
-TWILL_API void twill_nscc_move_epoch_(struct twill_nscc *flow, uint64_t now_ns)
+TWILL_PRIVATE void twill_nscc_move_epoch_(struct twill_nscc *flow, uint64_t now_ns)
 {
     uint64_t move_ns = now_ns - flow->epoch_ns_ - (1u << 30);
     flow->epoch_ns_ += move_ns;
@@ -324,8 +342,9 @@ struct twill_nscc_sample_ {
 };
 
 /* What an ACK and a NACK both bring: perhaps a lower base RTT, and bytes that are no longer in flight. */
-TWILL_API struct twill_nscc_sample_ twill_nscc_observe_(struct twill_nscc *flow, const struct twill_nscc_config *config,
-                                                        uint64_t now_ns, const struct twill_nscc_feedback *feedback)
+TWILL_PRIVATE struct twill_nscc_sample_ twill_nscc_observe_(struct twill_nscc *flow,
+                                                            const struct twill_nscc_config *config, uint64_t now_ns,
+                                                            const struct twill_nscc_feedback *feedback)
 {
     uint64_t time_ns = now_ns - flow->epoch_ns_, delay_ns = feedback->rtt_ns - flow->base_rtt_ns_;
     uint32_t bytes = feedback->bytes;
@@ -348,8 +367,9 @@ TWILL_API struct twill_nscc_sample_ twill_nscc_observe_(struct twill_nscc *flow,
 }
 
 /* True: quick adapt fired, or the feedback predates the last one, and nothing else is to be done with it. */
-TWILL_API bool twill_nscc_quick_adapt_(struct twill_nscc *flow, const struct twill_nscc_config *config,
-                                       uint32_t time_ns, bool congested, uint64_t delay_ns, uint64_t in_flight_bytes)
+TWILL_PRIVATE bool twill_nscc_quick_adapt_(struct twill_nscc *flow, const struct twill_nscc_config *config,
+                                           uint32_t time_ns, bool congested, uint64_t delay_ns,
+                                           uint64_t in_flight_bytes)
 {
     bool done = flow->ignore_bytes_ != 0 && congested;
     if (!done && time_ns > flow->period_end_ns_) {
@@ -369,7 +389,7 @@ TWILL_API bool twill_nscc_quick_adapt_(struct twill_nscc *flow, const struct twi
 }
 
 /* Saturation loses nothing: 2^64 over any window is the largest window or more. */
-TWILL_API void twill_nscc_gather_(struct twill_nscc *flow, uint64_t gain_bytes, uint32_t bytes)
+TWILL_PRIVATE void twill_nscc_gather_(struct twill_nscc *flow, uint64_t gain_bytes, uint32_t bytes)
 {
     uint64_t growth;
     if (__builtin_mul_overflow(gain_bytes, (uint64_t)bytes, &growth) ||
@@ -378,8 +398,8 @@ TWILL_API void twill_nscc_gather_(struct twill_nscc *flow, uint64_t gain_bytes, 
     flow->growth_ = growth;
 }
 
-TWILL_API void twill_nscc_grow_below_target_(struct twill_nscc *flow, const struct twill_nscc_config *config,
-                                             uint64_t delay_ns, uint32_t bytes)
+TWILL_PRIVATE void twill_nscc_grow_below_target_(struct twill_nscc *flow, const struct twill_nscc_config *config,
+                                                 uint64_t delay_ns, uint32_t bytes)
 {
     flow->calm_bytes_ = delay_ns < config->fast_delay_ns ? twill_nscc_add_(flow->calm_bytes_, bytes) : 0;
     if (flow->calm_bytes_ > flow->window_bytes_) {
@@ -391,7 +411,7 @@ TWILL_API void twill_nscc_grow_below_target_(struct twill_nscc *flow, const stru
     }
 }
 
-TWILL_API void twill_nscc_cut_(struct twill_nscc *flow, const struct twill_nscc_config *config, uint32_t time_ns)
+TWILL_PRIVATE void twill_nscc_cut_(struct twill_nscc *flow, const struct twill_nscc_config *config, uint32_t time_ns)
 {
     uint64_t delay_q8 = (uint64_t)flow->delay_q16_ >> 8, target_q8 = config->target_ns << 8;
     flow->calm_bytes_ = 0;
@@ -403,7 +423,7 @@ TWILL_API void twill_nscc_cut_(struct twill_nscc *flow, const struct twill_nscc_
     flow->cut_ns_ = time_ns & 0x7fffffff;
 }
 
-TWILL_API void twill_nscc_adjust_(struct twill_nscc *flow, const struct twill_nscc_config *config, uint32_t time_ns)
+TWILL_PRIVATE void twill_nscc_adjust_(struct twill_nscc *flow, const struct twill_nscc_config *config, uint32_t time_ns)
 {
     uint64_t window_bytes = flow->window_bytes_ + TWILL_DIV64(flow->growth_, flow->window_bytes_);
     if (time_ns >= flow->adjusted_ns_ + config->base_rtt_ns) {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/pacer.h 0.1: spaces packets at a rate, without drift.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/pacer.h 0.2: spaces packets at a rate, without drift.
  *
  * A packet may leave when the one before it is paid for. The account is kept in billionths of a bit, in which both a
  * packet and a nanosecond at any rate are whole numbers, so nothing is rounded away: a sender that wakes at each
@@ -17,7 +18,8 @@
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT, TWILL_DIV64.
  */
 #ifndef TWILL_CC_PACER_H
-#define TWILL_CC_PACER_H
+#define TWILL_CC_PACER_H 200
+#define TWILL_PACER_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -39,20 +41,13 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
 /* shared: the deadline of something that waits for nothing */
 #ifndef TWILL_NEVER_NS
-#define TWILL_NEVER_NS (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
 #endif
 /* end shared */
 
@@ -108,6 +103,27 @@ TWILL_API uint64_t twill_pacer_gap_ps(const struct twill_pacer *pacer, uint32_t 
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
 #define TWILL_PACER_BYTE_ ((int64_t)8000000000) /* one byte in billionths of a bit */
 
 TWILL_API struct twill_pacer_config twill_pacer_config_smooth(uint64_t rate_bps)
@@ -139,7 +155,7 @@ TWILL_API const char *twill_pacer_strerror(enum twill_pacer_error error)
 }
 
 /* Beside the burst, just under 1 ns is saved: that is what rounding a deadline up costs. */
-TWILL_API int64_t twill_pacer_slack_(uint64_t rate_bps) { return (int64_t)(rate_bps - (rate_bps != 0)); }
+TWILL_PRIVATE int64_t twill_pacer_slack_(uint64_t rate_bps) { return (int64_t)(rate_bps - (rate_bps != 0)); }
 
 TWILL_API void twill_pacer_set_rate(struct twill_pacer *pacer, uint64_t rate_bps)
 {
@@ -151,7 +167,7 @@ TWILL_API void twill_pacer_set_rate(struct twill_pacer *pacer, uint64_t rate_bps
 TWILL_API uint64_t twill_pacer_rate_bps(const struct twill_pacer *pacer) { return pacer->rate_bps_; }
 
 /* What is owed at *now_ns, which is moved up to the last packet's time if it is before that. */
-TWILL_API int64_t twill_pacer_owed_(const struct twill_pacer *pacer, uint64_t *now_ns)
+TWILL_PRIVATE int64_t twill_pacer_owed_(const struct twill_pacer *pacer, uint64_t *now_ns)
 {
     uint64_t elapsed_ns = *now_ns - pacer->sent_ns_, paid = elapsed_ns * pacer->rate_bps_;
     if (__builtin_expect(*now_ns < pacer->sent_ns_, 0)) {
@@ -165,7 +181,7 @@ TWILL_API int64_t twill_pacer_owed_(const struct twill_pacer *pacer, uint64_t *n
     return owed > pacer->full_ ? owed : pacer->full_;
 }
 
-TWILL_API int64_t twill_pacer_cost_(uint32_t bytes)
+TWILL_PRIVATE int64_t twill_pacer_cost_(uint32_t bytes)
 {
     TWILL_ASSERT(bytes <= TWILL_PACER_MAX_BYTES);
     return (bytes < TWILL_PACER_MAX_BYTES ? bytes : TWILL_PACER_MAX_BYTES) * TWILL_PACER_BYTE_;

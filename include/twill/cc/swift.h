@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/swift.h 0.1: Swift, window control that holds the delay at a target.
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/swift.h 0.2: Swift, window control that holds the delay at a target.
  *
  * Below the target the window grows by a packet per round trip; above it the window is cut, at most once per round
  * trip, by how far the delay is over. The target is higher for longer paths and for smaller windows. A second window
@@ -23,7 +24,8 @@
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_SWIFT_H
-#define TWILL_CC_SWIFT_H
+#define TWILL_CC_SWIFT_H 200
+#define TWILL_SWIFT_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -45,68 +47,11 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
 /* shared: fractions in fixed point */
 #ifndef TWILL_Q24
-/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. */
+/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. TWILL_Q24_ONE is 1. */
 #define TWILL_Q24(numerator, denominator) \
     ((uint32_t)((((uint64_t)(numerator) << 24) + (uint64_t)(denominator) / 2) / (uint64_t)(denominator)))
-#define TWILL_Q24_ONE 0x1000000u
-/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
-TWILL_API uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)value * factor >> shift);
-#else
-    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
-#endif
-}
-/* The high half of a * b. */
-TWILL_API uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)a * b >> 64);
-#else
-    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
-    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
-#endif
-}
-/* One step of a moving average, rounded down. Both values are within 2^54 of 0. */
-TWILL_API int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
-{
-#ifdef __SIZEOF_INT128__
-    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
-#else
-    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
-#endif
-}
-TWILL_API bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
-#endif
-/* end shared */
-
-/* shared: the paths that congestion control accepts */
-#ifndef TWILL_PATH_LIMITS_
-#define TWILL_PATH_LIMITS_
-TWILL_API bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
-TWILL_API bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
-TWILL_API bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
-TWILL_API uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
-TWILL_API uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
-/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
-TWILL_API uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
-{
-    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
-}
 #endif
 /* end shared */
 
@@ -204,6 +149,78 @@ TWILL_API uint64_t twill_swift_target_ns(const struct twill_swift *flow, const s
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: arithmetic in fixed point */
+#ifndef TWILL_Q24_ONE
+#define TWILL_Q24_ONE 0x1000000u
+/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
+TWILL_PRIVATE uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)value * factor >> shift);
+#else
+    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
+#endif
+}
+/* The high half of a * b. */
+TWILL_PRIVATE uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)a * b >> 64);
+#else
+    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
+    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
+#endif
+}
+/* One step of an exponentially weighted moving average (EWMA), rounded down. Both values are within 2^54 of 0. */
+TWILL_PRIVATE int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
+{
+#ifdef __SIZEOF_INT128__
+    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
+#else
+    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
+#endif
+}
+TWILL_PRIVATE bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
+#endif
+/* end shared */
+
+/* shared: the paths that congestion control accepts */
+#ifndef TWILL_PATH_LIMITS_
+#define TWILL_PATH_LIMITS_
+TWILL_PRIVATE bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
+TWILL_PRIVATE bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
+TWILL_PRIVATE bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
+TWILL_PRIVATE uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
+TWILL_PRIVATE uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
+/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
+TWILL_PRIVATE uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
+{
+    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
+}
+#endif
+/* end shared */
+
 TWILL_API struct twill_swift_config twill_swift_config_paper(uint64_t line_bps, uint64_t base_rtt_ns,
                                                              uint32_t mtu_bytes)
 {
@@ -283,7 +300,7 @@ TWILL_API const char *twill_swift_strerror(enum twill_swift_error error)
 
 /* 2^31 / sqrt(bytes), to 3 parts in 10,000, for a window of at least one byte. An even shift brings the window into
  * [1, 4), where the table has 2^15 / sqrt(x) at each sixteenth, a little low to centre the error of a straight line. */
-TWILL_API uint32_t twill_swift_inverse_root_(uint64_t bytes_q16)
+TWILL_PRIVATE uint32_t twill_swift_inverse_root_(uint64_t bytes_q16)
 {
     static const uint16_t roots[49] = {32762, 31784, 30889, 30066, 29305, 28599, 27942, 27328, 26753, 26212,
                                        25704, 25223, 24769, 24338, 23929, 23540, 23169, 22816, 22478, 22154,
@@ -324,8 +341,8 @@ TWILL_API uint64_t twill_swift_target_ns(const struct twill_swift *flow, const s
 }
 
 /* Most ACKs need only the side of the target that they are on, and squaring gives that with no root or division. */
-TWILL_API bool twill_swift_is_below_target_(const struct twill_swift *flow, const struct twill_swift_config *config,
-                                            uint64_t delay_ns, uint32_t hops)
+TWILL_PRIVATE bool twill_swift_is_below_target_(const struct twill_swift *flow, const struct twill_swift_config *config,
+                                                uint64_t delay_ns, uint32_t hops)
 {
     const uint64_t fixed_ns = config->base_target_ns + hops * config->hop_ns;
     if (delay_ns < fixed_ns)
@@ -336,14 +353,14 @@ TWILL_API bool twill_swift_is_below_target_(const struct twill_swift *flow, cons
     return twill_multiply_high_(root_q31 * root_q31, flow->fabric_.bytes_q16) < 1u << (2 * 31 + 16 - 64);
 }
 
-TWILL_API bool twill_swift_may_cut_(const struct twill_swift_window_ *window, uint64_t now_ns, uint32_t rtt_ns)
+TWILL_PRIVATE bool twill_swift_may_cut_(const struct twill_swift_window_ *window, uint64_t now_ns, uint32_t rtt_ns)
 {
     return now_ns >= window->cut_ns + rtt_ns;
 }
 
 /* Only a real decrease restarts the guard. Otherwise ACKs that change nothing would put off the next cut for ever. */
-TWILL_API void twill_swift_cut_(struct twill_swift_window_ *window, const struct twill_swift_config *config,
-                                uint64_t now_ns, uint32_t cut_q24)
+TWILL_PRIVATE void twill_swift_cut_(struct twill_swift_window_ *window, const struct twill_swift_config *config,
+                                    uint64_t now_ns, uint32_t cut_q24)
 {
     uint64_t kept_q16 = window->bytes_q16 - twill_scale_(window->bytes_q16, cut_q24, 24);
     kept_q16 = twill_most_(kept_q16, config->min_window_bytes << 16);
@@ -352,8 +369,8 @@ TWILL_API void twill_swift_cut_(struct twill_swift_window_ *window, const struct
     window->bytes_q16 = kept_q16;
 }
 
-TWILL_API void twill_swift_grow_(struct twill_swift_window_ *window, const struct twill_swift_config *config,
-                                 uint32_t acked_bytes)
+TWILL_PRIVATE void twill_swift_grow_(struct twill_swift_window_ *window, const struct twill_swift_config *config,
+                                     uint32_t acked_bytes)
 {
     uint64_t divisor_bytes = twill_most_((window->bytes_q16 + 0x8000) >> 16, config->mtu_bytes);
     uint64_t growth_q16 = TWILL_DIV64(acked_bytes * ((uint64_t)config->additive_bytes << 16), divisor_bytes);
@@ -361,14 +378,15 @@ TWILL_API void twill_swift_grow_(struct twill_swift_window_ *window, const struc
 }
 
 /* The share of the window that a delay at or above the target takes. */
-TWILL_API uint32_t twill_swift_cut_q24_(const struct twill_swift_config *config, uint64_t delay_ns, uint64_t target_ns)
+TWILL_PRIVATE uint32_t twill_swift_cut_q24_(const struct twill_swift_config *config, uint64_t delay_ns,
+                                            uint64_t target_ns)
 {
     return (uint32_t)twill_least_(TWILL_DIV64((delay_ns - target_ns) * config->beta_q24, delay_ns),
                                   config->max_cut_q24);
 }
 
-TWILL_API void twill_swift_steer_endpoint_(struct twill_swift *flow, const struct twill_swift_config *config,
-                                           uint64_t now_ns, uint64_t endpoint_ns, uint32_t acked_bytes)
+TWILL_PRIVATE void twill_swift_steer_endpoint_(struct twill_swift *flow, const struct twill_swift_config *config,
+                                               uint64_t now_ns, uint64_t endpoint_ns, uint32_t acked_bytes)
 {
     struct twill_swift_window_ *window = &flow->endpoint_;
     flow->endpoint_delay_q16_ =
@@ -427,7 +445,7 @@ TWILL_API void twill_swift_on_timeout(struct twill_swift *flow, const struct twi
         twill_swift_cut_(&flow->fabric_, config, now_ns, config->max_cut_q24);
 }
 
-TWILL_API uint64_t twill_swift_window_q16_(const struct twill_swift *flow)
+TWILL_PRIVATE uint64_t twill_swift_window_q16_(const struct twill_swift *flow)
 {
     return twill_least_(flow->fabric_.bytes_q16, flow->endpoint_.bytes_q16);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/cc/timely.h 0.1: TIMELY, rate control from the slope of the round-trip time (RTT).
+ * Copyright (c) 2026 The twill authors
+ * twill/cc/timely.h 0.2: TIMELY, rate control from the slope of the round-trip time (RTT).
  *
  * It needs accurate time stamps and nothing from the switches. Below low_ns the rate rises, and above high_ns it falls.
  * Between them the smoothed change of the RTT decides: a growing queue cuts the rate in proportion.
@@ -24,7 +25,8 @@
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_CC_TIMELY_H
-#define TWILL_CC_TIMELY_H
+#define TWILL_CC_TIMELY_H 200
+#define TWILL_TIMELY_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -46,68 +48,11 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
 /* shared: fractions in fixed point */
 #ifndef TWILL_Q24
-/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. */
+/* A field named _q24 holds a number times 2^24. TWILL_Q24(4, 5) is 0.8; give it constants. TWILL_Q24_ONE is 1. */
 #define TWILL_Q24(numerator, denominator) \
     ((uint32_t)((((uint64_t)(numerator) << 24) + (uint64_t)(denominator) / 2) / (uint64_t)(denominator)))
-#define TWILL_Q24_ONE 0x1000000u
-/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
-TWILL_API uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)value * factor >> shift);
-#else
-    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
-#endif
-}
-/* The high half of a * b. */
-TWILL_API uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
-{
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)((__uint128_t)a * b >> 64);
-#else
-    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
-    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
-#endif
-}
-/* One step of a moving average, rounded down. Both values are within 2^54 of 0. */
-TWILL_API int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
-{
-#ifdef __SIZEOF_INT128__
-    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
-#else
-    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
-#endif
-}
-TWILL_API bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
-#endif
-/* end shared */
-
-/* shared: the paths that congestion control accepts */
-#ifndef TWILL_PATH_LIMITS_
-#define TWILL_PATH_LIMITS_
-TWILL_API bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
-TWILL_API bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
-TWILL_API bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
-TWILL_API uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
-TWILL_API uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
-/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
-TWILL_API uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
-{
-    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
-}
 #endif
 /* end shared */
 
@@ -176,7 +121,79 @@ TWILL_API uint64_t twill_timely_rate_bps(const struct twill_timely *flow);
 
 /* ---- Implementation ---- */
 
-TWILL_API uint64_t twill_timely_stretch_(uint64_t span_ns, uint64_t base_rtt_ns)
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: arithmetic in fixed point */
+#ifndef TWILL_Q24_ONE
+#define TWILL_Q24_ONE 0x1000000u
+/* value * factor >> shift, for a shift up to 32. The product may pass 64 bits; the result may not. */
+TWILL_PRIVATE uint64_t twill_scale_(uint64_t value, uint32_t factor, unsigned shift)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)value * factor >> shift);
+#else
+    return ((value >> 32) * factor << (32 - shift)) + ((value & 0xffffffffu) * factor >> shift);
+#endif
+}
+/* The high half of a * b. */
+TWILL_PRIVATE uint64_t twill_multiply_high_(uint64_t a, uint64_t b)
+{
+#ifdef __SIZEOF_INT128__
+    return (uint64_t)((__uint128_t)a * b >> 64);
+#else
+    uint64_t middle = (a >> 32) * (b & 0xffffffffu) + ((a & 0xffffffffu) * (b & 0xffffffffu) >> 32);
+    return (a >> 32) * (b >> 32) + (middle >> 32) + (((middle & 0xffffffffu) + (a & 0xffffffffu) * (b >> 32)) >> 32);
+#endif
+}
+/* One step of an exponentially weighted moving average (EWMA), rounded down. Both values are within 2^54 of 0. */
+TWILL_PRIVATE int64_t twill_blend_(int64_t average, int64_t sample, uint32_t weight_q24)
+{
+#ifdef __SIZEOF_INT128__
+    return average + (int64_t)((__int128_t)((sample - average) * 4) * ((int64_t)weight_q24 << 38) >> 64);
+#else
+    return average + ((sample - average) >> 24) * weight_q24 + (((sample - average) & 0xffffff) * weight_q24 >> 24);
+#endif
+}
+TWILL_PRIVATE bool twill_is_share_(uint32_t value_q24) { return value_q24 != 0 && value_q24 <= TWILL_Q24_ONE; }
+#endif
+/* end shared */
+
+/* shared: the paths that congestion control accepts */
+#ifndef TWILL_PATH_LIMITS_
+#define TWILL_PATH_LIMITS_
+TWILL_PRIVATE bool twill_line_is_valid_(uint64_t line_bps) { return line_bps >= 1000000 && line_bps <= 4000000000000u; }
+TWILL_PRIVATE bool twill_rtt_is_valid_(uint64_t rtt_ns) { return rtt_ns >= 10 && rtt_ns <= 1000000000; }
+TWILL_PRIVATE bool twill_mtu_is_valid_(uint32_t mtu_bytes) { return mtu_bytes >= 256 && mtu_bytes <= 65536; }
+TWILL_PRIVATE uint64_t twill_least_(uint64_t a, uint64_t b) { return a < b ? a : b; }
+TWILL_PRIVATE uint64_t twill_most_(uint64_t a, uint64_t b) { return a > b ? a : b; }
+/* The bytes that a rate moves in up to 2^32 ns. 8e9 is 2^12 * 1953125. */
+TWILL_PRIVATE uint64_t twill_bytes_in_(uint64_t rate_bps, uint64_t span_ns)
+{
+    return TWILL_DIV64(twill_scale_(rate_bps, (uint32_t)span_ns, 12), 1953125);
+}
+#endif
+/* end shared */
+
+TWILL_PRIVATE uint64_t twill_timely_stretch_(uint64_t span_ns, uint64_t base_rtt_ns)
 {
     return TWILL_DIV64(span_ns * twill_most_(twill_least_(base_rtt_ns, (uint64_t)1 << 40), 25000), 25000);
 }
@@ -271,8 +288,8 @@ TWILL_API enum twill_timely_error twill_timely_init(struct twill_timely *flow, c
 }
 
 /* Counts a sample in the streak. */
-TWILL_API void twill_timely_count_streak_(struct twill_timely *flow, const struct twill_timely_config *config,
-                                          int64_t change_ns, bool increase)
+TWILL_PRIVATE void twill_timely_count_streak_(struct twill_timely *flow, const struct twill_timely_config *config,
+                                              int64_t change_ns, bool increase)
 {
     bool goes_on = flow->change_q16_ <= 0;
     if (__builtin_expect(config->streak != TWILL_TIMELY_STREAK_GRADIENTS, 0))
@@ -281,16 +298,16 @@ TWILL_API void twill_timely_count_streak_(struct twill_timely *flow, const struc
 }
 
 /* How much of a step a sample is worth, this long after the last. */
-TWILL_API uint64_t twill_timely_worth_q22_(const struct twill_timely *flow, const struct twill_timely_config *config,
-                                           uint64_t elapsed_ns)
+TWILL_PRIVATE uint64_t twill_timely_worth_q22_(const struct twill_timely *flow,
+                                               const struct twill_timely_config *config, uint64_t elapsed_ns)
 {
     return config->once_per_rtt || elapsed_ns >= config->min_rtt_ns ? 1u << 22
                                                                     : elapsed_ns * flow->per_min_rtt_q64_ >> 42;
 }
 
 /* Call it once the sample is counted. A streak of increases counts only the earlier ones. */
-TWILL_API void twill_timely_raise_(struct twill_timely *flow, const struct twill_timely_config *config,
-                                   uint64_t worth_q22)
+TWILL_PRIVATE void twill_timely_raise_(struct twill_timely *flow, const struct twill_timely_config *config,
+                                       uint64_t worth_q22)
 {
     bool hyper = config->streak == TWILL_TIMELY_STREAK_INCREASES
                      ? flow->streak_ > config->hyper_after
@@ -300,8 +317,8 @@ TWILL_API void twill_timely_raise_(struct twill_timely *flow, const struct twill
 }
 
 /* Rates are below 2^42, so that 22 fractional bits keep the product in one word. */
-TWILL_API void twill_timely_cut_(struct twill_timely *flow, const struct twill_timely_config *config,
-                                 uint64_t worth_q22)
+TWILL_PRIVATE void twill_timely_cut_(struct twill_timely *flow, const struct twill_timely_config *config,
+                                     uint64_t worth_q22)
 {
     uint64_t beta_q46 = config->beta_q24 * worth_q22, cut_q24;
     if (flow->rtt_ns_ > config->high_ns) {

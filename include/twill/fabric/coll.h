@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/fabric/coll.h 0.1: the schedules of collective operations, for any transport, and what they cost.
+ * Copyright (c) 2026 The twill authors
+ * twill/fabric/coll.h 0.2: the schedules of collective operations, for any transport, and what they cost.
  *
  * A schedule tells one rank what to send, receive and reduce, step by step. It touches no data and knows no element
  * type: ranges are in elements. Every rank makes its schedule from the same config.
@@ -24,7 +25,8 @@
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_FABRIC_COLL_H
-#define TWILL_FABRIC_COLL_H
+#define TWILL_FABRIC_COLL_H 200
+#define TWILL_COLL_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -46,41 +48,13 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
-/* shared: count * factor / divisor, rounded down and saturating, by long multiplication that never holds the product */
-#ifndef TWILL_MUL_DIV_
-#define TWILL_MUL_DIV_
-TWILL_API uint64_t twill_mul_div_(uint64_t count, uint64_t factor, uint64_t divisor)
-{
-    uint64_t whole = TWILL_DIV64(count, divisor), part = count - whole * divisor, quotient = 0, remainder = 0;
-    for (int bit = 63; bit >= 0; bit--) {
-        bool carry = remainder >= divisor - remainder;
-        quotient = 2 * quotient + carry;
-        remainder = 2 * remainder - (carry ? divisor : 0);
-        if (factor >> bit & 1) {
-            carry = part >= divisor - remainder;
-            quotient += carry;
-            remainder += part - (carry ? divisor : 0);
-        }
-    }
-    return whole && factor > TWILL_DIV64(~quotient, whole) ? ~0ull : whole * factor + quotient;
-}
-#endif
-/* end shared */
-
 /* shared: the deadline of something that waits for nothing */
 #ifndef TWILL_NEVER_NS
-#define TWILL_NEVER_NS (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
 #endif
 /* end shared */
 
@@ -212,6 +186,48 @@ TWILL_API uint64_t twill_coll_busbw_bps(struct twill_coll_config config, uint32_
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: count * factor / divisor, rounded down and saturating, by long multiplication that never holds the product */
+#ifndef TWILL_MUL_DIV_
+#define TWILL_MUL_DIV_
+TWILL_PRIVATE uint64_t twill_mul_div_(uint64_t count, uint64_t factor, uint64_t divisor)
+{
+    uint64_t whole = TWILL_DIV64(count, divisor), part = count - whole * divisor, quotient = 0, remainder = 0;
+    for (int bit = 63; bit >= 0; bit--) {
+        bool carry = remainder >= divisor - remainder;
+        quotient = 2 * quotient + carry;
+        remainder = 2 * remainder - (carry ? divisor : 0);
+        if (factor >> bit & 1) {
+            carry = part >= divisor - remainder;
+            quotient += carry;
+            remainder += part - (carry ? divisor : 0);
+        }
+    }
+    return whole && factor > TWILL_DIV64(~quotient, whole) ? ~0ull : whole * factor + quotient;
+}
+#endif
+/* end shared */
+
 TWILL_API const char *twill_coll_strerror(enum twill_coll_error error)
 {
     switch (error) {
@@ -257,7 +273,7 @@ TWILL_API const char *twill_coll_algorithm_name(enum twill_coll_algorithm algori
     return NULL;
 }
 
-TWILL_API bool twill_coll_does_(enum twill_coll_algorithm algorithm, enum twill_coll_operation operation)
+TWILL_PRIVATE bool twill_coll_does_(enum twill_coll_algorithm algorithm, enum twill_coll_operation operation)
 {
     switch (operation) {
     case TWILL_COLL_ALL_REDUCE: return (unsigned)algorithm <= TWILL_COLL_IN_NETWORK;
@@ -291,7 +307,7 @@ struct twill_coll_range_ {
 };
 
 /* The levels of a binary tree over so many: log2, rounded up. */
-TWILL_API uint32_t twill_coll_levels_(uint32_t count)
+TWILL_PRIVATE uint32_t twill_coll_levels_(uint32_t count)
 {
     uint32_t levels = 0;
     while (1u << levels < count)
@@ -299,13 +315,13 @@ TWILL_API uint32_t twill_coll_levels_(uint32_t count)
     return levels;
 }
 
-TWILL_API uint64_t twill_coll_divide_up_(uint64_t count, uint64_t by)
+TWILL_PRIVATE uint64_t twill_coll_divide_up_(uint64_t count, uint64_t by)
 {
     return count ? TWILL_DIV64(count - 1, by) + 1 : 0;
 }
 
 /* One of `parts` parts of a range, which differ by one element at most. */
-TWILL_API struct twill_coll_range_ twill_coll_part_(struct twill_coll_range_ range, uint32_t parts, uint32_t index)
+TWILL_PRIVATE struct twill_coll_range_ twill_coll_part_(struct twill_coll_range_ range, uint32_t parts, uint32_t index)
 {
     uint64_t each = TWILL_DIV64(range.count, parts), longer = range.count - each * parts;
     struct twill_coll_range_ part = {range.offset + index * each + (index < longer ? index : longer),
@@ -314,25 +330,25 @@ TWILL_API struct twill_coll_range_ twill_coll_part_(struct twill_coll_range_ ran
 }
 
 /* The first piece of a pipeline, which no later one exceeds. Each tree takes half of the data. */
-TWILL_API uint64_t twill_coll_piece_count_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint64_t twill_coll_piece_count_(const struct twill_coll_config *config)
 {
     uint64_t all = config->algorithm == TWILL_COLL_DOUBLE_TREE ? (config->count + 1) / 2 : config->count;
     return config->piece_count && config->piece_count < all ? config->piece_count : all;
 }
 
-TWILL_API uint64_t twill_coll_pieces_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint64_t twill_coll_pieces_(const struct twill_coll_config *config)
 {
     uint64_t all = config->algorithm == TWILL_COLL_DOUBLE_TREE ? (config->count + 1) / 2 : config->count;
     return twill_coll_divide_up_(all, twill_coll_piece_count_(config));
 }
 
-TWILL_API uint32_t twill_coll_domain_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint32_t twill_coll_domain_(const struct twill_coll_config *config)
 {
     return config->domain_ranks < config->ranks ? config->domain_ranks : config->ranks;
 }
 
 /* The ranks that an algorithm proper can use. Each other rank hands its data to one of them, and gets the result. */
-TWILL_API uint32_t twill_coll_core_ranks_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint32_t twill_coll_core_ranks_(const struct twill_coll_config *config)
 {
     if (config->algorithm == TWILL_COLL_HALVING_DOUBLING || config->algorithm == TWILL_COLL_RECURSIVE_DOUBLING)
         return 1u << (twill_coll_levels_(config->ranks + 1) - 1);
@@ -340,7 +356,7 @@ TWILL_API uint32_t twill_coll_core_ranks_(const struct twill_coll_config *config
 }
 
 /* The steps in which something is sent. */
-TWILL_API uint64_t twill_coll_steps_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint64_t twill_coll_steps_(const struct twill_coll_config *config)
 {
     uint32_t ranks = twill_coll_core_ranks_(config), levels = twill_coll_levels_(ranks);
     uint32_t handing_over = ranks < config->ranks ? 2 : 0;
@@ -376,62 +392,62 @@ TWILL_API uint64_t twill_coll_scratch_count(struct twill_coll_config config)
 
 /* -- Actions. Each algorithm adds those of one step to the batch; empty ones are left out, by both ends alike. -- */
 
-TWILL_API struct twill_coll_place twill_coll_at_(enum twill_coll_buffer buffer, uint64_t offset)
+TWILL_PRIVATE struct twill_coll_place twill_coll_at_(enum twill_coll_buffer buffer, uint64_t offset)
 {
     struct twill_coll_place place = {buffer, offset};
     return place;
 }
 
-TWILL_API enum twill_coll_buffer twill_coll_input_(const struct twill_coll *s)
+TWILL_PRIVATE enum twill_coll_buffer twill_coll_input_(const struct twill_coll *s)
 {
     return s->config_.in_place ? TWILL_COLL_OUTPUT : TWILL_COLL_INPUT;
 }
 
-TWILL_API void twill_coll_add_(struct twill_coll *s, enum twill_coll_kind kind, uint32_t peer,
-                               struct twill_coll_place target, struct twill_coll_place source, uint64_t count)
+TWILL_PRIVATE void twill_coll_add_(struct twill_coll *s, enum twill_coll_kind kind, uint32_t peer,
+                                   struct twill_coll_place target, struct twill_coll_place source, uint64_t count)
 {
     struct twill_coll_action action = {s->step_, kind, peer, count, source, target};
     if (count || s->config_.operation == TWILL_COLL_BARRIER)
         s->batch_[s->batch_count_++] = action;
 }
 
-TWILL_API void twill_coll_copy_(struct twill_coll *s, struct twill_coll_place target, struct twill_coll_place source,
-                                uint64_t count)
+TWILL_PRIVATE void twill_coll_copy_(struct twill_coll *s, struct twill_coll_place target,
+                                    struct twill_coll_place source, uint64_t count)
 {
     if (target.buffer != source.buffer || target.offset != source.offset)
         twill_coll_add_(s, TWILL_COLL_COPY, s->rank_, target, source, count);
 }
 
-TWILL_API void twill_coll_send_(struct twill_coll *s, uint32_t peer, enum twill_coll_buffer from,
-                                struct twill_coll_range_ range)
+TWILL_PRIVATE void twill_coll_send_(struct twill_coll *s, uint32_t peer, enum twill_coll_buffer from,
+                                    struct twill_coll_range_ range)
 {
     struct twill_coll_place place = twill_coll_at_(from, range.offset);
     twill_coll_add_(s, TWILL_COLL_SEND, peer, place, place, range.count);
 }
 
-TWILL_API void twill_coll_receive_(struct twill_coll *s, uint32_t peer, enum twill_coll_buffer to,
-                                   struct twill_coll_range_ range)
+TWILL_PRIVATE void twill_coll_receive_(struct twill_coll *s, uint32_t peer, enum twill_coll_buffer to,
+                                       struct twill_coll_range_ range)
 {
     struct twill_coll_place place = twill_coll_at_(to, range.offset);
     twill_coll_add_(s, TWILL_COLL_RECEIVE, peer, place, place, range.count);
 }
 
-TWILL_API void twill_coll_reduce_(struct twill_coll *s, uint32_t peer, enum twill_coll_buffer to,
-                                  enum twill_coll_buffer with, struct twill_coll_range_ range)
+TWILL_PRIVATE void twill_coll_reduce_(struct twill_coll *s, uint32_t peer, enum twill_coll_buffer to,
+                                      enum twill_coll_buffer with, struct twill_coll_range_ range)
 {
     twill_coll_add_(s, TWILL_COLL_RECEIVE_REDUCE, peer, twill_coll_at_(to, range.offset),
                     twill_coll_at_(with, range.offset), range.count);
 }
 
-TWILL_API struct twill_coll_range_ twill_coll_blocks_(const struct twill_coll *s, uint64_t first, uint64_t blocks)
+TWILL_PRIVATE struct twill_coll_range_ twill_coll_blocks_(const struct twill_coll *s, uint64_t first, uint64_t blocks)
 {
     struct twill_coll_range_ range = {first * s->config_.count, blocks * s->config_.count};
     return range;
 }
 
 /* The piece that a pipeline moves `delay` steps behind its head. Empty before the first and after the last. */
-TWILL_API struct twill_coll_range_ twill_coll_piece_(const struct twill_coll *s, struct twill_coll_range_ range,
-                                                     uint32_t delay)
+TWILL_PRIVATE struct twill_coll_range_ twill_coll_piece_(const struct twill_coll *s, struct twill_coll_range_ range,
+                                                         uint32_t delay)
 {
     uint64_t each = twill_coll_piece_count_(&s->config_), index = s->step_ - delay;
     struct twill_coll_range_ piece = {0, 0};
@@ -451,8 +467,8 @@ struct twill_coll_ring_ {
 
 /* Step j of 2 (size - 1): position p sends part p - 1 - j. The first half reduces, which completes part p at position
  * p, and the second gathers. `own` holds this rank's contribution. */
-TWILL_API void twill_coll_ring_step_(struct twill_coll *s, struct twill_coll_ring_ ring, uint32_t j,
-                                     struct twill_coll_range_ range, enum twill_coll_buffer own)
+TWILL_PRIVATE void twill_coll_ring_step_(struct twill_coll *s, struct twill_coll_ring_ ring, uint32_t j,
+                                         struct twill_coll_range_ range, enum twill_coll_buffer own)
 {
     uint32_t first = s->rank_ - ring.position * ring.stride, sent = ring.position + 2 * ring.size - 1 - j;
     uint32_t next = first + (ring.position + 1) % ring.size * ring.stride;
@@ -466,7 +482,7 @@ TWILL_API void twill_coll_ring_step_(struct twill_coll *s, struct twill_coll_rin
 }
 
 /* The output has room for one block only, so the partial results take turns in two blocks of scratch. */
-TWILL_API void twill_coll_reduce_scatter_step_(struct twill_coll *s, uint32_t j)
+TWILL_PRIVATE void twill_coll_reduce_scatter_step_(struct twill_coll *s, uint32_t j)
 {
     uint32_t n = s->config_.ranks, sent = s->rank_ + 2 * n - 1 - j;
     uint64_t count = s->config_.count;
@@ -478,7 +494,8 @@ TWILL_API void twill_coll_reduce_scatter_step_(struct twill_coll *s, uint32_t j)
                      twill_coll_blocks_(s, j ? (j - 1) % 2 : sent % n, 1));
 }
 
-TWILL_API void twill_coll_two_tier_step_(struct twill_coll *s, uint32_t ranks, uint32_t j, enum twill_coll_buffer own)
+TWILL_PRIVATE void twill_coll_two_tier_step_(struct twill_coll *s, uint32_t ranks, uint32_t j,
+                                             enum twill_coll_buffer own)
 {
     uint32_t g = twill_coll_domain_(&s->config_);
     struct twill_coll_ring_ domain = {g, 1, s->rank_ % g}, rail = {ranks / g, g, s->rank_ / g};
@@ -493,7 +510,8 @@ TWILL_API void twill_coll_two_tier_step_(struct twill_coll *s, uint32_t ranks, u
 
 /* -- Halving and doubling, between partners whose numbers among the core ranks differ in one bit -- */
 
-TWILL_API void twill_coll_doubling_step_(struct twill_coll *s, uint32_t ranks, uint32_t j, enum twill_coll_buffer own)
+TWILL_PRIVATE void twill_coll_doubling_step_(struct twill_coll *s, uint32_t ranks, uint32_t j,
+                                             enum twill_coll_buffer own)
 {
     uint32_t extra = s->config_.ranks - ranks, levels = twill_coll_levels_(ranks);
     uint32_t me = s->rank_ < 2 * extra ? s->rank_ / 2 : s->rank_ - extra;
@@ -515,7 +533,7 @@ TWILL_API void twill_coll_doubling_step_(struct twill_coll *s, uint32_t ranks, u
 
 /* Wraps an algorithm for the core ranks in a first step that hands the other ranks' data over, and a last that answers.
  */
-TWILL_API void twill_coll_folded_step_(struct twill_coll *s)
+TWILL_PRIVATE void twill_coll_folded_step_(struct twill_coll *s)
 {
     uint32_t ranks = twill_coll_core_ranks_(&s->config_), extra = s->config_.ranks - ranks, rank = s->rank_;
     uint32_t g = twill_coll_domain_(&s->config_);
@@ -549,13 +567,13 @@ TWILL_API void twill_coll_folded_step_(struct twill_coll *s)
 
 /* In the first tree a node's level is its lowest set bit, and node 0 is the root. The second tree mirrors or shifts the
  * ranks, so that the leaves of one are the inner nodes of the other. */
-TWILL_API uint32_t twill_coll_tree_rank_(uint32_t n, uint32_t tree, uint32_t node)
+TWILL_PRIVATE uint32_t twill_coll_tree_rank_(uint32_t n, uint32_t tree, uint32_t node)
 {
     return !tree ? node : n % 2 ? (node + 1) % n : n - 1 - node;
 }
 
 /* A node of level L sends each piece up L steps behind the leaves, and the result comes down one level a step. */
-TWILL_API void twill_coll_tree_step_(struct twill_coll *s, uint32_t tree)
+TWILL_PRIVATE void twill_coll_tree_step_(struct twill_coll *s, uint32_t tree)
 {
     uint32_t n = s->config_.ranks, levels = twill_coll_levels_(n), down = 2 * levels - 1;
     uint32_t node = !tree ? s->rank_ : n % 2 ? (s->rank_ + n - 1) % n : n - 1 - s->rank_;
@@ -586,7 +604,7 @@ TWILL_API void twill_coll_tree_step_(struct twill_coll *s, uint32_t tree)
 
 /* -- Broadcast and reduce, by a rank's distance from the root -- */
 
-TWILL_API void twill_coll_broadcast_step_(struct twill_coll *s)
+TWILL_PRIVATE void twill_coll_broadcast_step_(struct twill_coll *s)
 {
     uint32_t n = s->config_.ranks, distance = (s->rank_ + n - s->config_.root) % n;
     enum twill_coll_buffer from = distance ? TWILL_COLL_OUTPUT : twill_coll_input_(s);
@@ -605,7 +623,7 @@ TWILL_API void twill_coll_broadcast_step_(struct twill_coll *s)
         twill_coll_receive_(s, (s->rank_ + n - reach) % n, TWILL_COLL_OUTPUT, all);
 }
 
-TWILL_API void twill_coll_reduce_step_(struct twill_coll *s)
+TWILL_PRIVATE void twill_coll_reduce_step_(struct twill_coll *s)
 {
     uint32_t n = s->config_.ranks, distance = (s->rank_ + n - s->config_.root) % n;
     enum twill_coll_buffer sum = distance ? TWILL_COLL_SCRATCH : TWILL_COLL_OUTPUT, input = twill_coll_input_(s);
@@ -629,7 +647,7 @@ TWILL_API void twill_coll_reduce_step_(struct twill_coll *s)
 
 /* -- All-to-all and barrier -- */
 
-TWILL_API void twill_coll_pairwise_step_(struct twill_coll *s, uint32_t j)
+TWILL_PRIVATE void twill_coll_pairwise_step_(struct twill_coll *s, uint32_t j)
 {
     uint32_t n = s->config_.ranks, i = j + 1;
     bool pairs = (n & (n - 1)) == 0;
@@ -642,7 +660,7 @@ TWILL_API void twill_coll_pairwise_step_(struct twill_coll *s, uint32_t j)
 }
 
 /* Of the numbers below n, how many have this bit set. */
-TWILL_API uint32_t twill_coll_with_bit_(uint32_t n, uint32_t bit)
+TWILL_PRIVATE uint32_t twill_coll_with_bit_(uint32_t n, uint32_t bit)
 {
     uint32_t rest = n % (2 * bit);
     return (n - rest) / 2 + (rest > bit ? rest - bit : 0);
@@ -651,7 +669,7 @@ TWILL_API uint32_t twill_coll_with_bit_(uint32_t n, uint32_t bit)
 /* Scratch holds n blocks, of which block i has i ranks to travel, then a packed message out and one in. Round j moves
  * the blocks with bit j set by 2^j ranks. A step unpacks the last round, then packs and starts its own, or sorts the
  * blocks into the output. It comes in parts, and gives true while more follow. */
-TWILL_API bool twill_coll_bruck_step_(struct twill_coll *s, uint32_t j)
+TWILL_PRIVATE bool twill_coll_bruck_step_(struct twill_coll *s, uint32_t j)
 {
     uint32_t n = s->config_.ranks, rank = s->rank_, bit = 1u << j, outbox = n, inbox = n + n / 2;
     uint64_t count = s->config_.count;
@@ -685,7 +703,7 @@ TWILL_API bool twill_coll_bruck_step_(struct twill_coll *s, uint32_t j)
     return true;
 }
 
-TWILL_API void twill_coll_barrier_step_(struct twill_coll *s, uint32_t j)
+TWILL_PRIVATE void twill_coll_barrier_step_(struct twill_coll *s, uint32_t j)
 {
     uint32_t n = s->config_.ranks;
     twill_coll_receive_(s, (s->rank_ + n - (1u << j)) % n, TWILL_COLL_OUTPUT, twill_coll_blocks_(s, 0, 0));
@@ -695,7 +713,7 @@ TWILL_API void twill_coll_barrier_step_(struct twill_coll *s, uint32_t j)
 /* -- The iterator -- */
 
 /* What a rank keeps of its own input goes to the output by a copy, in step 0. */
-TWILL_API void twill_coll_keep_own_(struct twill_coll *s)
+TWILL_PRIVATE void twill_coll_keep_own_(struct twill_coll *s)
 {
     const struct twill_coll_config *config = &s->config_;
     uint64_t block = s->rank_ * config->count;
@@ -708,7 +726,7 @@ TWILL_API void twill_coll_keep_own_(struct twill_coll *s)
                          twill_coll_at_(TWILL_COLL_INPUT, pairwise ? block : 0), config->count);
 }
 
-TWILL_API void twill_coll_all_reduce_step_(struct twill_coll *s, struct twill_coll_ring_ everyone)
+TWILL_PRIVATE void twill_coll_all_reduce_step_(struct twill_coll *s, struct twill_coll_ring_ everyone)
 {
     struct twill_coll_range_ all = twill_coll_blocks_(s, 0, 1);
     if (s->config_.algorithm == TWILL_COLL_RING) {
@@ -725,7 +743,7 @@ TWILL_API void twill_coll_all_reduce_step_(struct twill_coll *s, struct twill_co
 }
 
 /* Fills the batch. True: the step has a further part. */
-TWILL_API bool twill_coll_plan_(struct twill_coll *s)
+TWILL_PRIVATE bool twill_coll_plan_(struct twill_coll *s)
 {
     uint32_t n = s->config_.ranks, j = (uint32_t)s->step_;
     struct twill_coll_ring_ everyone = {n, 1, s->rank_};
@@ -786,7 +804,7 @@ TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_ac
 /* -- Cost -- */
 
 /* The elements of the busiest rank of each step, summed over the steps that cross the network. */
-TWILL_API uint64_t twill_coll_load_(const struct twill_coll_config *config, uint64_t steps)
+TWILL_PRIVATE uint64_t twill_coll_load_(const struct twill_coll_config *config, uint64_t steps)
 {
     uint32_t ranks = twill_coll_core_ranks_(config);
     uint64_t count = config->count, load = ranks < config->ranks ? 2 * count : 0,
@@ -815,10 +833,10 @@ TWILL_API uint64_t twill_coll_load_(const struct twill_coll_config *config, uint
     }
 }
 
-TWILL_API uint64_t twill_coll_add_ns_(uint64_t a, uint64_t b) { return a + b < a ? TWILL_NEVER_NS : a + b; }
+TWILL_PRIVATE uint64_t twill_coll_add_ns_(uint64_t a, uint64_t b) { return a + b < a ? TWILL_NEVER_NS : a + b; }
 
 /* Of the load, the part that ranks reduce. Most all-reduces spend the other half on passing results round. */
-TWILL_API uint64_t twill_coll_reduced_(const struct twill_coll_config *config, uint64_t load)
+TWILL_PRIVATE uint64_t twill_coll_reduced_(const struct twill_coll_config *config, uint64_t load)
 {
     if (config->operation != TWILL_COLL_ALL_REDUCE)
         return config->operation == TWILL_COLL_REDUCE || config->operation == TWILL_COLL_REDUCE_SCATTER ? load : 0;
@@ -827,13 +845,13 @@ TWILL_API uint64_t twill_coll_reduced_(const struct twill_coll_config *config, u
     return config->algorithm == TWILL_COLL_IN_NETWORK ? 0 : load / 2;
 }
 
-TWILL_API uint64_t twill_coll_elements_ns_(const struct twill_coll_model *model, uint64_t count, uint64_t rate_bps)
+TWILL_PRIVATE uint64_t twill_coll_elements_ns_(const struct twill_coll_model *model, uint64_t count, uint64_t rate_bps)
 {
     return rate_bps ? twill_mul_div_(twill_mul_div_(count, 8ull * model->element_bytes, 1), 1000000000, rate_bps) : 0;
 }
 
-TWILL_API uint64_t twill_coll_time_ns_(const struct twill_coll_config *config, const struct twill_coll_model *model,
-                                       bool in_domain, uint64_t steps, uint64_t load)
+TWILL_PRIVATE uint64_t twill_coll_time_ns_(const struct twill_coll_config *config, const struct twill_coll_model *model,
+                                           bool in_domain, uint64_t steps, uint64_t load)
 {
     in_domain = in_domain && model->domain_rate_bps;
     uint64_t waiting_ns = twill_mul_div_(steps, in_domain ? model->domain_latency_ns : model->latency_ns, 1);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/fabric/reduce.h 0.1: all-reduce in the network: a switch's aggregation engine, the host's side, and the
+ * Copyright (c) 2026 The twill authors
+ * twill/fabric/reduce.h 0.2: all-reduce in the network: a switch's aggregation engine, the host's side, and the
  * element-wise kernels.
  *
  * Each host cuts its vector into numbered packets and sends them to the engine above it. An engine combines its
@@ -35,7 +36,8 @@
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT, TWILL_SIMD, TWILL_CPU_HAS.
  */
 #ifndef TWILL_FABRIC_REDUCE_H
-#define TWILL_FABRIC_REDUCE_H
+#define TWILL_FABRIC_REDUCE_H 200
+#define TWILL_REDUCE_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -57,38 +59,13 @@
 #endif
 /* end shared */
 
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: vector kernels */
-#ifndef TWILL_SIMD
-#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && \
-    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
-#define TWILL_SIMD 1
-#else
-#define TWILL_SIMD 0
-#endif
-#endif
-#if TWILL_SIMD && defined(__x86_64__)
-#include <immintrin.h>
-#ifndef TWILL_CPU_HAS
-#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
-#endif
-#elif TWILL_SIMD && defined(__aarch64__)
-#include <arm_neon.h>
-#endif
-/* end shared */
-
 /* shared: the deadline of something that waits for nothing */
 #ifndef TWILL_NEVER_NS
-#define TWILL_NEVER_NS (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
 #endif
 /* end shared */
 
@@ -227,6 +204,45 @@ TWILL_API bool twill_reduce_host_done(const struct twill_reduce_host *host);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: vector kernels */
+#ifndef TWILL_SIMD
+#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && !defined(_MSC_VER) && \
+    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
+#define TWILL_SIMD 1
+#else
+#define TWILL_SIMD 0
+#endif
+#endif
+#if TWILL_SIMD && defined(__x86_64__)
+#include <immintrin.h>
+#ifndef TWILL_CPU_HAS
+#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
+#endif
+#elif TWILL_SIMD && defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+/* end shared */
+
 TWILL_API const char *twill_reduce_strerror(enum twill_reduce_error error)
 {
     switch (error) {
@@ -249,7 +265,7 @@ TWILL_API size_t twill_reduce_element_bytes(enum twill_reduce_type type)
     return type == TWILL_REDUCE_F32 ? 4 : type == TWILL_REDUCE_F16 || type == TWILL_REDUCE_BF16 ? 2 : 0;
 }
 
-TWILL_API bool twill_reduce_exists_(unsigned type, unsigned operation)
+TWILL_PRIVATE bool twill_reduce_exists_(unsigned type, unsigned operation)
 {
     return type <= TWILL_REDUCE_BF16 && operation <= (type < TWILL_REDUCE_F32 ? TWILL_REDUCE_XOR : TWILL_REDUCE_SUM);
 }
@@ -303,7 +319,7 @@ TWILL_INLINE_ uint32_t twill_reduce_round_(uint32_t value, uint32_t bits)
 }
 
 /* IEEE 754 addition of two float32s, as bits. Significands carry six further bits, the last of them sticky. */
-TWILL_API uint32_t twill_reduce_add_f32_(uint32_t a, uint32_t b)
+TWILL_PRIVATE uint32_t twill_reduce_add_f32_(uint32_t a, uint32_t b)
 {
     uint32_t large = a << 1 < b << 1 ? b : a, small = large ^ a ^ b, sign = large & TWILL_REDUCE_SIGN_;
     bool subtracts = (a ^ b) >> 31;
@@ -330,7 +346,7 @@ TWILL_API uint32_t twill_reduce_add_f32_(uint32_t a, uint32_t b)
     return sign | (sum < TWILL_REDUCE_INFINITY_ ? sum : TWILL_REDUCE_INFINITY_);
 }
 
-TWILL_API uint32_t twill_reduce_widen_(const uint8_t *from, unsigned type)
+TWILL_PRIVATE uint32_t twill_reduce_widen_(const uint8_t *from, unsigned type)
 {
     if (type == TWILL_REDUCE_F32)
         return (uint32_t)twill_reduce_load_(from, 4);
@@ -345,7 +361,7 @@ TWILL_API uint32_t twill_reduce_widen_(const uint8_t *from, unsigned type)
     return sign | (size + (exponent << 23));
 }
 
-TWILL_API uint32_t twill_reduce_narrow_(uint32_t bits, unsigned type)
+TWILL_PRIVATE uint32_t twill_reduce_narrow_(uint32_t bits, unsigned type)
 {
     if ((bits & ~TWILL_REDUCE_SIGN_) > TWILL_REDUCE_INFINITY_)
         return type == TWILL_REDUCE_F32 ? TWILL_REDUCE_NAN_ : type == TWILL_REDUCE_F16 ? 0x7e00 : 0x7fc0;
@@ -360,7 +376,7 @@ TWILL_API uint32_t twill_reduce_narrow_(uint32_t bits, unsigned type)
 }
 
 /* From byte `at` on. */
-TWILL_API void twill_reduce_portable_(struct twill_reduce_job_ job, size_t at, unsigned type, unsigned operation)
+TWILL_PRIVATE void twill_reduce_portable_(struct twill_reduce_job_ job, size_t at, unsigned type, unsigned operation)
 {
     switch (type / 2) {
     case 0: twill_reduce_integers_(job, at, 1, type % 2 == 0, operation); return;
@@ -510,27 +526,28 @@ TWILL_REDUCE_AVX512_ TWILL_INLINE_ void twill_reduce_store_avx512_(void *to, __m
     }
 }
 
-TWILL_REDUCE_AVX2_ TWILL_API size_t twill_reduce_floats_avx2_(const struct twill_reduce_job_ *shared_job, unsigned type)
+TWILL_REDUCE_AVX2_ TWILL_PRIVATE size_t twill_reduce_floats_avx2_(const struct twill_reduce_job_ *shared_job,
+                                                                  unsigned type)
 {
     TWILL_REDUCE_FLOATS_(avx2, __m256);
 }
 
-TWILL_REDUCE_AVX512_ TWILL_API size_t twill_reduce_floats_avx512_(const struct twill_reduce_job_ *shared_job,
-                                                                  unsigned type)
+TWILL_REDUCE_AVX512_ TWILL_PRIVATE size_t twill_reduce_floats_avx512_(const struct twill_reduce_job_ *shared_job,
+                                                                      unsigned type)
 {
     TWILL_REDUCE_FLOATS_(avx512, __m512);
 }
 
-TWILL_REDUCE_AVX2_ TWILL_API size_t twill_reduce_integers_avx2_(uint8_t *out, const uint8_t *first,
-                                                                const uint8_t *second, size_t bytes, unsigned type,
-                                                                unsigned operation)
+TWILL_REDUCE_AVX2_ TWILL_PRIVATE size_t twill_reduce_integers_avx2_(uint8_t *out, const uint8_t *first,
+                                                                    const uint8_t *second, size_t bytes, unsigned type,
+                                                                    unsigned operation)
 {
     TWILL_REDUCE_INTEGERS_(32);
 }
 
-TWILL_REDUCE_AVX512_ TWILL_API size_t twill_reduce_integers_avx512_(uint8_t *out, const uint8_t *first,
-                                                                    const uint8_t *second, size_t bytes, unsigned type,
-                                                                    unsigned operation)
+TWILL_REDUCE_AVX512_ TWILL_PRIVATE size_t twill_reduce_integers_avx512_(uint8_t *out, const uint8_t *first,
+                                                                        const uint8_t *second, size_t bytes,
+                                                                        unsigned type, unsigned operation)
 {
     TWILL_REDUCE_INTEGERS_(64);
 }
@@ -557,20 +574,20 @@ TWILL_INLINE_ void twill_reduce_store_neon_(uint8_t *to, float32x4_t sum, unsign
         vst1_u8(to, vreinterpret_u8_u16(vaddhn_u32(bits, rounding)));
 }
 
-TWILL_API size_t twill_reduce_floats_neon_(const struct twill_reduce_job_ *shared_job, unsigned type)
+TWILL_PRIVATE size_t twill_reduce_floats_neon_(const struct twill_reduce_job_ *shared_job, unsigned type)
 {
     TWILL_REDUCE_FLOATS_(neon, float32x4_t);
 }
 
-TWILL_API size_t twill_reduce_integers_neon_(uint8_t *out, const uint8_t *first, const uint8_t *second, size_t bytes,
-                                             unsigned type, unsigned operation)
+TWILL_PRIVATE size_t twill_reduce_integers_neon_(uint8_t *out, const uint8_t *first, const uint8_t *second,
+                                                 size_t bytes, unsigned type, unsigned operation)
 {
     TWILL_REDUCE_INTEGERS_(16);
 }
 
 #endif
 
-TWILL_API void twill_reduce_run_(const struct twill_reduce_job_ *job, unsigned type, unsigned operation)
+TWILL_PRIVATE void twill_reduce_run_(const struct twill_reduce_job_ *job, unsigned type, unsigned operation)
 {
     size_t done = 0;
 #if TWILL_SIMD && defined(__x86_64__)
@@ -619,7 +636,7 @@ struct twill_reduce_slot_ {
     struct twill_reduce_shape_ gathering, result;
 };
 
-TWILL_API enum twill_reduce_error twill_reduce_check_(const struct twill_reduce_config *config)
+TWILL_PRIVATE enum twill_reduce_error twill_reduce_check_(const struct twill_reduce_config *config)
 {
     if (!config->slot_count || config->slot_count > 1u << 20 || config->slot_count & (config->slot_count - 1))
         return TWILL_REDUCE_ERR_SLOTS;
@@ -627,14 +644,14 @@ TWILL_API enum twill_reduce_error twill_reduce_check_(const struct twill_reduce_
     return fits ? TWILL_REDUCE_OK : TWILL_REDUCE_ERR_PAYLOAD;
 }
 
-TWILL_API enum twill_reduce_error twill_reduce_check_memory_(const void *memory, size_t memory_bytes, size_t needed)
+TWILL_PRIVATE enum twill_reduce_error twill_reduce_check_memory_(const void *memory, size_t memory_bytes, size_t needed)
 {
     if (!needed || memory_bytes < needed)
         return TWILL_REDUCE_ERR_SIZE;
     return memory && (uintptr_t)memory % 8 == 0 ? TWILL_REDUCE_OK : TWILL_REDUCE_ERR_ALIGNMENT;
 }
 
-TWILL_API size_t twill_reduce_header_bytes_(uint32_t children)
+TWILL_PRIVATE size_t twill_reduce_header_bytes_(uint32_t children)
 {
     return (sizeof(struct twill_reduce_slot_) + (children + 7) / 8 + 63) / 64 * 64;
 }
@@ -648,7 +665,8 @@ TWILL_API size_t twill_reduce_engine_size(struct twill_reduce_config config)
     return slot_bytes > (size_t)-1 / config.slot_count ? 0 : slot_bytes * config.slot_count;
 }
 
-TWILL_API struct twill_reduce_slot_ *twill_reduce_slot_of_(const struct twill_reduce_engine *engine, uint32_t sequence)
+TWILL_PRIVATE struct twill_reduce_slot_ *twill_reduce_slot_of_(const struct twill_reduce_engine *engine,
+                                                               uint32_t sequence)
 {
     void *slot = engine->memory_ + (sequence & (engine->config_.slot_count - 1)) * engine->slot_bytes_;
     return (struct twill_reduce_slot_ *)slot;
@@ -679,21 +697,21 @@ TWILL_API enum twill_reduce_error twill_reduce_engine_init(struct twill_reduce_e
     return TWILL_REDUCE_OK;
 }
 
-TWILL_API bool twill_reduce_fits_(struct twill_reduce_shape_ shape, const struct twill_reduce_packet *packet)
+TWILL_PRIVATE bool twill_reduce_fits_(struct twill_reduce_shape_ shape, const struct twill_reduce_packet *packet)
 {
     return packet->payload_bytes == shape.bytes && packet->type == shape.type && packet->operation == shape.operation;
 }
 
-TWILL_API enum twill_reduce_status twill_reduce_drop_(uint64_t *counter)
+TWILL_PRIVATE enum twill_reduce_status twill_reduce_drop_(uint64_t *counter)
 {
     ++*counter;
     return TWILL_REDUCE_DROPPED;
 }
 
 /* The result is in its place: the slot goes on to its next number. */
-TWILL_API enum twill_reduce_status twill_reduce_finish_(struct twill_reduce_engine *engine,
-                                                        struct twill_reduce_slot_ *slot,
-                                                        struct twill_reduce_packet *packet)
+TWILL_PRIVATE enum twill_reduce_status twill_reduce_finish_(struct twill_reduce_engine *engine,
+                                                            struct twill_reduce_slot_ *slot,
+                                                            struct twill_reduce_packet *packet)
 {
     engine->counters.results++;
     slot->result = slot->gathering;
@@ -705,8 +723,8 @@ TWILL_API enum twill_reduce_status twill_reduce_finish_(struct twill_reduce_engi
 }
 
 /* Takes in a child's packet. After the last one, the outcome is at `outcome`. Integers are combined as they come. */
-TWILL_API void twill_reduce_gather_(const struct twill_reduce_config *config, uint8_t *outcome, uint8_t *gathered,
-                                    uint32_t arrived, uint32_t child, const struct twill_reduce_packet *packet)
+TWILL_PRIVATE void twill_reduce_gather_(const struct twill_reduce_config *config, uint8_t *outcome, uint8_t *gathered,
+                                        uint32_t arrived, uint32_t child, const struct twill_reduce_packet *packet)
 {
     bool is_last = arrived == config->children;
     const uint8_t *payload = (const uint8_t *)packet->payload;
@@ -814,19 +832,19 @@ TWILL_API enum twill_reduce_error twill_reduce_host_init(struct twill_reduce_hos
 }
 
 /* The slot that has waited longest, or slot_count. */
-TWILL_API uint32_t twill_reduce_oldest_(const struct twill_reduce_host *host)
+TWILL_PRIVATE uint32_t twill_reduce_oldest_(const struct twill_reduce_host *host)
 {
     return host->flights_[host->config_.slot_count].newer;
 }
 
-TWILL_API void twill_reduce_unlink_(struct twill_reduce_flight_ *flights, uint32_t slot)
+TWILL_PRIVATE void twill_reduce_unlink_(struct twill_reduce_flight_ *flights, uint32_t slot)
 {
     flights[flights[slot].older].newer = flights[slot].newer;
     flights[flights[slot].newer].older = flights[slot].older;
     flights[slot].older = flights[slot].newer = slot;
 }
 
-TWILL_API struct twill_reduce_shape_ twill_reduce_shape_at_(const struct twill_reduce_host *host, uint64_t offset)
+TWILL_PRIVATE struct twill_reduce_shape_ twill_reduce_shape_at_(const struct twill_reduce_host *host, uint64_t offset)
 {
     uint64_t left = host->bytes_ - offset;
     uint32_t full = host->config_.payload_bytes;

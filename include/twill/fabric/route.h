@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/fabric/route.h 0.1: routes through a fabric, and the proof that they cannot deadlock.
+ * Copyright (c) 2026 The twill authors
+ * twill/fabric/route.h 0.2: routes through a fabric, and the proof that they cannot deadlock.
  *
  * This header brings together four parts, each usable without the others, and lets the check see their routes.
  *
@@ -27,7 +28,8 @@
  * Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT.
  */
 #ifndef TWILL_FABRIC_ROUTE_H
-#define TWILL_FABRIC_ROUTE_H
+#define TWILL_FABRIC_ROUTE_H 200
+#define TWILL_ROUTE_RELEASE 200
 
 #include "route_base.h"
 #include "route_check.h"
@@ -35,6 +37,11 @@
 #include "route_regular.h"
 #include "route_tree.h"
 #include "topo.h"
+#if TWILL_FABRIC_ROUTE_BASE_H + 0 != 200 || TWILL_FABRIC_ROUTE_CHECK_H + 0 != 200 || \
+    TWILL_FABRIC_ROUTE_GRAPH_H + 0 != 200 || TWILL_FABRIC_ROUTE_REGULAR_H + 0 != 200 || \
+    TWILL_FABRIC_ROUTE_TREE_H + 0 != 200 || TWILL_FABRIC_TOPO_H + 0 != 200
+#error "twill: route.h 0.2 is mixed with a file of another release"
+#endif
 
 /* Adds the waits of every route to `destination` that a regular fabric permits, by ports of rank `worst` or better,
  * with and without PXN. That covers all policies of route_regular.h. The counters do not change. One host of each
@@ -68,7 +75,8 @@ struct twill_route_search_ {
 };
 
 /* Makes search->packet one that is in this state at this node. */
-TWILL_API struct twill_route_view_ twill_route_enter_(struct twill_route_search_ *search, uint32_t node, uint32_t state)
+TWILL_PRIVATE struct twill_route_view_ twill_route_enter_(struct twill_route_search_ *search, uint32_t node,
+                                                          uint32_t state)
 {
     const struct twill_topo *topo = search->check->config_.topo;
     search->packet.lane = (uint8_t)(state & TWILL_ROUTE_SECOND_LANE_);
@@ -83,13 +91,13 @@ TWILL_API struct twill_route_view_ twill_route_enter_(struct twill_route_search_
     return view;
 }
 
-TWILL_API bool twill_route_permits_(const struct twill_route_search_ *search, uint32_t node,
-                                    const struct twill_route_view_ *view, uint32_t port)
+TWILL_PRIVATE bool twill_route_permits_(const struct twill_route_search_ *search, uint32_t node,
+                                        const struct twill_route_view_ *view, uint32_t port)
 {
     return twill_route_rank_in_(search->check->config_.topo, node, view, port) <= search->worst;
 }
 
-TWILL_API void twill_route_arrive_(struct twill_route_search_ *search, uint32_t node, uint32_t state)
+TWILL_PRIVATE void twill_route_arrive_(struct twill_route_search_ *search, uint32_t node, uint32_t state)
 {
     if (node == search->packet.destination || search->node_states[node] >> state & 1)
         return;
@@ -97,7 +105,7 @@ TWILL_API void twill_route_arrive_(struct twill_route_search_ *search, uint32_t 
     search->check->stack_[search->found++] = node * 4 + state;
 }
 
-TWILL_API void twill_route_explore_(struct twill_route_search_ *search, uint32_t node, uint32_t state)
+TWILL_PRIVATE void twill_route_explore_(struct twill_route_search_ *search, uint32_t node, uint32_t state)
 {
     const struct twill_topo *topo = search->check->config_.topo;
     struct twill_route_view_ view = twill_route_enter_(search, node, state);
@@ -114,7 +122,7 @@ TWILL_API void twill_route_explore_(struct twill_route_search_ *search, uint32_t
 }
 
 /* Each link that brings packets in this state waits for all that they may ask for next. */
-TWILL_API void twill_route_record_(struct twill_route_search_ *search, uint32_t node, uint32_t state)
+TWILL_PRIVATE void twill_route_record_(struct twill_route_search_ *search, uint32_t node, uint32_t state)
 {
     struct twill_route_check *check = search->check;
     const struct twill_topo *topo = check->config_.topo;
@@ -138,7 +146,7 @@ TWILL_API void twill_route_record_(struct twill_route_search_ *search, uint32_t 
 }
 
 /* Goes on from the arrivals so far, to the destination. */
-TWILL_API void twill_route_search_on_(struct twill_route_search_ *search)
+TWILL_PRIVATE void twill_route_search_on_(struct twill_route_search_ *search)
 {
     const uint32_t *arrivals = search->check->stack_;
     for (uint32_t i = 0; i < search->found; i++)
@@ -168,7 +176,7 @@ TWILL_API void twill_route_check_add_regular(struct twill_route_check *check, ui
 }
 
 /* Forgets where packets went from this switch, and lets them arrive there anew in each of `states`. */
-TWILL_API void twill_route_revisit_(struct twill_route_search_ *search, uint32_t node, uint32_t states)
+TWILL_PRIVATE void twill_route_revisit_(struct twill_route_search_ *search, uint32_t node, uint32_t states)
 {
     const struct twill_topo *topo = search->check->config_.topo;
     __builtin_memset(search->link_states + twill_topo_link_index(topo, node, 0), 0,

@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: MIT
- * twill/fabric/route_base.h 0.1: the errors that the parts of route.h share, and how they divide the caller's memory.
+ * Copyright (c) 2026 The twill authors
+ * twill/fabric/route_base.h 0.2: the errors that the parts of route.h share, and how they divide the caller's memory.
  *
  *     assert(strstr(twill_route_strerror(TWILL_ROUTE_ERR_SIZE), "too small"));
  *
  * Needs: topo.h. Threads: any. Knobs: TWILL_API, TWILL_ASSERT.
  */
 #ifndef TWILL_FABRIC_ROUTE_BASE_H
-#define TWILL_FABRIC_ROUTE_BASE_H
+#define TWILL_FABRIC_ROUTE_BASE_H 200
 
 #include "topo.h"
+#if TWILL_FABRIC_TOPO_H + 0 != 200 || (defined(TWILL_FABRIC_ROUTE_H) && TWILL_FABRIC_ROUTE_H + 0 != 200)
+#error "twill: route_base.h 0.2 is mixed with a file of another release"
+#endif
 
 enum twill_route_error {
     TWILL_ROUTE_OK = 0,
@@ -29,19 +33,19 @@ struct twill_route_arena_ {
     uint64_t bytes;
 };
 
-TWILL_API void *twill_route_take_(struct twill_route_arena_ *arena, uint64_t count, size_t element_bytes)
+TWILL_PRIVATE void *twill_route_take_(struct twill_route_arena_ *arena, uint64_t count, size_t element_bytes)
 {
     void *taken = arena->base ? arena->base + (size_t)arena->bytes : NULL;
     arena->bytes += (count * element_bytes + 7) & ~(uint64_t)7;
     return taken;
 }
 
-TWILL_API size_t twill_route_measured_(const struct twill_route_arena_ *arena)
+TWILL_PRIVATE size_t twill_route_measured_(const struct twill_route_arena_ *arena)
 {
     return (size_t)arena->bytes == arena->bytes ? (size_t)arena->bytes : 0;
 }
 
-TWILL_API enum twill_route_error twill_route_fits_(const void *memory, size_t memory_bytes, size_t needed_bytes)
+TWILL_PRIVATE enum twill_route_error twill_route_fits_(const void *memory, size_t memory_bytes, size_t needed_bytes)
 {
     if (needed_bytes == 0)
         return TWILL_ROUTE_ERR_CONFIG;
@@ -50,7 +54,7 @@ TWILL_API enum twill_route_error twill_route_fits_(const void *memory, size_t me
     return (uintptr_t)memory % 8 == 0 ? TWILL_ROUTE_OK : TWILL_ROUTE_ERR_ALIGNMENT;
 }
 
-TWILL_API bool twill_route_is_switch_(const struct twill_topo *topo, uint32_t node)
+TWILL_PRIVATE bool twill_route_is_switch_(const struct twill_topo *topo, uint32_t node)
 {
     return node - topo->hosts < topo->switches;
 }

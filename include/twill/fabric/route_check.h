@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/fabric/route_check.h 0.1: finds credit loops, forwarding loops and unreachable pairs in a set of routes.
+ * Copyright (c) 2026 The twill authors
+ * twill/fabric/route_check.h 0.2: finds credit loops, forwarding loops and unreachable pairs in a set of routes.
  *
  * A channel is one virtual lane of one direction of a cable. A packet holds the buffer of one channel while it waits
  * for credits of the next. If such waits form a cycle, a credit loop, a lossless fabric can deadlock although every
@@ -22,10 +23,14 @@
  * Needs: topo.h, route_base.h. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT.
  */
 #ifndef TWILL_FABRIC_ROUTE_CHECK_H
-#define TWILL_FABRIC_ROUTE_CHECK_H
+#define TWILL_FABRIC_ROUTE_CHECK_H 200
 
 #include "route_base.h"
 #include "topo.h"
+#if TWILL_FABRIC_ROUTE_BASE_H + 0 != 200 || TWILL_FABRIC_TOPO_H + 0 != 200 || \
+    (defined(TWILL_FABRIC_ROUTE_H) && TWILL_FABRIC_ROUTE_H + 0 != 200)
+#error "twill: route_check.h 0.2 is mixed with a file of another release"
+#endif
 
 #define TWILL_ROUTE_MAX_HOPS 64
 
@@ -118,13 +123,14 @@ TWILL_API uint32_t twill_route_check_find_cycle(struct twill_route_check *check,
 #define TWILL_ROUTE_LOOPS_ 0xfffffffdu
 #define TWILL_ROUTE_LOST_ 0xfffffffcu
 
-TWILL_API uint32_t twill_route_row_words_(const struct twill_route_check_config *config, uint32_t far_node)
+TWILL_PRIVATE uint32_t twill_route_row_words_(const struct twill_route_check_config *config, uint32_t far_node)
 {
     return (twill_topo_ports(config->topo, far_node) * config->lanes + 31) / 32;
 }
 
 /* Nothing waits for the link of a host that has one port, so it is on no cycle and gets no row. */
-TWILL_API uint32_t twill_route_link_words_(const struct twill_route_check_config *config, uint32_t node, uint32_t port)
+TWILL_PRIVATE uint32_t twill_route_link_words_(const struct twill_route_check_config *config, uint32_t node,
+                                               uint32_t port)
 {
     const struct twill_topo *topo = config->topo;
     uint32_t peer = twill_topo_peer(topo, node, port).node;
@@ -134,8 +140,8 @@ TWILL_API uint32_t twill_route_link_words_(const struct twill_route_check_config
     return twill_route_row_words_(config, peer) * config->lanes;
 }
 
-TWILL_API size_t twill_route_check_lay_out_(struct twill_route_check *check, void *memory,
-                                            const struct twill_route_check_config *config)
+TWILL_PRIVATE size_t twill_route_check_lay_out_(struct twill_route_check *check, void *memory,
+                                                const struct twill_route_check_config *config)
 {
     const struct twill_topo *topo = config->topo;
     uint32_t nodes = topo->hosts + topo->switches;
@@ -174,7 +180,7 @@ TWILL_API size_t twill_route_check_size(struct twill_route_check_config config)
 }
 
 /* The node at the far end of a host's first cable. */
-TWILL_API uint32_t twill_route_entry_(const struct twill_topo *topo, uint32_t host)
+TWILL_PRIVATE uint32_t twill_route_entry_(const struct twill_topo *topo, uint32_t host)
 {
     uint32_t peer = TWILL_TOPO_NONE;
     for (uint32_t port = 0; port < twill_topo_ports(topo, host) && peer == TWILL_TOPO_NONE; port++)
@@ -211,14 +217,14 @@ TWILL_API enum twill_route_error twill_route_check_init(struct twill_route_check
     return TWILL_ROUTE_OK;
 }
 
-TWILL_API uint32_t twill_route_fold_lane_(const struct twill_route_check *check, uint32_t lane)
+TWILL_PRIVATE uint32_t twill_route_fold_lane_(const struct twill_route_check *check, uint32_t lane)
 {
     return lane < check->config_.lanes ? lane : check->config_.lanes - 1;
 }
 
 /* NULL if the link has no rows. */
-TWILL_API uint32_t *twill_route_row_(const struct twill_route_check *check, uint32_t link, uint32_t lane,
-                                     uint32_t far_node)
+TWILL_PRIVATE uint32_t *twill_route_row_(const struct twill_route_check *check, uint32_t link, uint32_t lane,
+                                         uint32_t far_node)
 {
     if (check->rows_[link] == check->rows_[link + 1])
         return NULL;
@@ -226,7 +232,8 @@ TWILL_API uint32_t *twill_route_row_(const struct twill_route_check *check, uint
     return check->waits_ + check->rows_[link] + skipped;
 }
 
-TWILL_API void twill_route_set_wait_(const struct twill_route_check *check, uint32_t *row, uint32_t port, uint32_t lane)
+TWILL_PRIVATE void twill_route_set_wait_(const struct twill_route_check *check, uint32_t *row, uint32_t port,
+                                         uint32_t lane)
 {
     uint32_t bit = port * check->config_.lanes + twill_route_fold_lane_(check, lane);
     row[bit / 32] |= (uint32_t)1 << bit % 32;
@@ -249,8 +256,8 @@ TWILL_API bool twill_route_check_add_turn(struct twill_route_check *check, struc
 
 /* Follows the table from switch `index` until it meets a switch whose fate is known, and then settles the fates of
  * the new ones. They are appended to the order in marks_, nearest to the destination first. */
-TWILL_API void twill_route_follow_(struct twill_route_check *check, uint32_t *settled, const uint16_t *ports,
-                                   uint32_t index, uint32_t destination)
+TWILL_PRIVATE void twill_route_follow_(struct twill_route_check *check, uint32_t *settled, const uint16_t *ports,
+                                       uint32_t index, uint32_t destination)
 {
     const struct twill_topo *topo = check->config_.topo;
     uint32_t depth = 0;
@@ -285,8 +292,8 @@ TWILL_API void twill_route_follow_(struct twill_route_check *check, uint32_t *se
     }
 }
 
-TWILL_API void twill_route_note_failure_(struct twill_route_failure *failure, uint32_t sources, uint32_t source,
-                                         uint32_t node)
+TWILL_PRIVATE void twill_route_note_failure_(struct twill_route_failure *failure, uint32_t sources, uint32_t source,
+                                             uint32_t node)
 {
     if (failure->sources == 0) {
         failure->source = source;
@@ -296,7 +303,7 @@ TWILL_API void twill_route_note_failure_(struct twill_route_failure *failure, ui
 }
 
 /* A host that enters at this switch and is not the destination. There is one. */
-TWILL_API uint32_t twill_route_sender_(const struct twill_route_check *check, uint32_t index, uint32_t destination)
+TWILL_PRIVATE uint32_t twill_route_sender_(const struct twill_route_check *check, uint32_t index, uint32_t destination)
 {
     const struct twill_topo *topo = check->config_.topo;
     uint32_t node = topo->hosts + index;
@@ -309,15 +316,15 @@ TWILL_API uint32_t twill_route_sender_(const struct twill_route_check *check, ui
     return sender;
 }
 
-TWILL_API void twill_route_count_delivered_(struct twill_route_check *check, uint32_t sources, uint32_t hops)
+TWILL_PRIVATE void twill_route_count_delivered_(struct twill_route_check *check, uint32_t sources, uint32_t hops)
 {
     check->counters.delivered_pairs += sources;
     check->counters.pairs_by_hops[hops < TWILL_ROUTE_MAX_HOPS ? hops : TWILL_ROUTE_MAX_HOPS] += sources;
 }
 
 /* A host with no cable to a switch reaches only the host at the end of its cable. */
-TWILL_API void twill_route_count_strays_(struct twill_route_check *check, struct twill_route_failure *unreachable,
-                                         uint32_t destination)
+TWILL_PRIVATE void twill_route_count_strays_(struct twill_route_check *check, struct twill_route_failure *unreachable,
+                                             uint32_t destination)
 {
     const struct twill_topo *topo = check->config_.topo;
     uint32_t lost = check->strays_ - !twill_route_is_switch_(topo, twill_route_entry_(topo, destination));
@@ -342,7 +349,7 @@ TWILL_API void twill_route_count_strays_(struct twill_route_check *check, struct
 }
 
 /* Hands each switch's flows to the next, farthest first, and records what its link waits for. */
-TWILL_API void twill_route_carry_(struct twill_route_check *check, const uint16_t *ports, uint32_t settled)
+TWILL_PRIVATE void twill_route_carry_(struct twill_route_check *check, const uint16_t *ports, uint32_t settled)
 {
     while (settled-- > 0) {
         const struct twill_route_visit_ *visit = &check->visits_[check->marks_[settled]];
@@ -395,7 +402,7 @@ TWILL_API uint64_t twill_route_check_link_pairs(const struct twill_route_check *
 }
 
 /* Channels are numbered link * lanes + lane. */
-TWILL_API struct twill_route_channel twill_route_channel_at_(const struct twill_route_check *check, uint32_t number)
+TWILL_PRIVATE struct twill_route_channel twill_route_channel_at_(const struct twill_route_check *check, uint32_t number)
 {
     uint32_t link = number / check->config_.lanes;
     uint32_t node = check->owners_[link];
@@ -405,7 +412,7 @@ TWILL_API struct twill_route_channel twill_route_channel_at_(const struct twill_
 }
 
 /* The next channel that `number` waits for, from bit *cursor of its row; TWILL_TOPO_NONE after the last. */
-TWILL_API uint32_t twill_route_next_wait_(const struct twill_route_check *check, uint32_t number, uint32_t *cursor)
+TWILL_PRIVATE uint32_t twill_route_next_wait_(const struct twill_route_check *check, uint32_t number, uint32_t *cursor)
 {
     const struct twill_topo *topo = check->config_.topo;
     struct twill_route_channel channel = twill_route_channel_at_(check, number);
@@ -425,7 +432,7 @@ TWILL_API uint32_t twill_route_next_wait_(const struct twill_route_check *check,
 }
 
 /* Depth first. A channel's mark is unseen, then its cursor while it is on the stack, and then done. */
-TWILL_API uint32_t twill_route_channel_on_cycle_(struct twill_route_check *check, uint32_t channels)
+TWILL_PRIVATE uint32_t twill_route_channel_on_cycle_(struct twill_route_check *check, uint32_t channels)
 {
     const uint32_t done = TWILL_ROUTE_UNSEEN_ - 1;
     __builtin_memset(check->marks_, 0xff, channels * sizeof *check->marks_);
@@ -452,7 +459,7 @@ TWILL_API uint32_t twill_route_channel_on_cycle_(struct twill_route_check *check
 }
 
 /* Breadth first from a channel on a cycle, until it is met again. Leaves each channel's predecessor in marks_. */
-TWILL_API void twill_route_close_cycle_(struct twill_route_check *check, uint32_t channels, uint32_t start)
+TWILL_PRIVATE void twill_route_close_cycle_(struct twill_route_check *check, uint32_t channels, uint32_t start)
 {
     __builtin_memset(check->marks_, 0xff, channels * sizeof *check->marks_);
     check->stack_[0] = start;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/fabric/route_graph.h 0.1: forwarding tables for any graph, as a subnet manager computes them.
+ * Copyright (c) 2026 The twill authors
+ * twill/fabric/route_graph.h 0.2: forwarding tables for any graph, as a subnet manager computes them.
  *
  * Routes come one destination at a time, so the whole table of switches x hosts need never be in memory.
  *
@@ -20,10 +21,14 @@
  * Needs: topo.h, route_base.h. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT.
  */
 #ifndef TWILL_FABRIC_ROUTE_GRAPH_H
-#define TWILL_FABRIC_ROUTE_GRAPH_H
+#define TWILL_FABRIC_ROUTE_GRAPH_H 200
 
 #include "route_base.h"
 #include "topo.h"
+#if TWILL_FABRIC_ROUTE_BASE_H + 0 != 200 || TWILL_FABRIC_TOPO_H + 0 != 200 || \
+    (defined(TWILL_FABRIC_ROUTE_H) && TWILL_FABRIC_ROUTE_H + 0 != 200)
+#error "twill: route_graph.h 0.2 is mixed with a file of another release"
+#endif
 
 enum twill_route_engine {
     /* Shortest paths. They can form a credit loop, in a ring or in a tree that has lost cables. */
@@ -80,8 +85,8 @@ TWILL_API uint32_t twill_route_graph_choices(struct twill_route_graph *router, u
 
 /* ---- Implementation ---- */
 
-TWILL_API size_t twill_route_graph_lay_out_(struct twill_route_graph *router, void *memory,
-                                            const struct twill_topo *topo)
+TWILL_PRIVATE size_t twill_route_graph_lay_out_(struct twill_route_graph *router, void *memory,
+                                                const struct twill_topo *topo)
 {
     struct twill_route_arena_ arena = {(unsigned char *)memory, 0};
     router->switches_ =
@@ -102,12 +107,12 @@ TWILL_API size_t twill_route_graph_size(struct twill_route_graph_config config)
 }
 
 /* The switch behind a port, counted from 0; topo->switches or more if it is a host or nothing. */
-TWILL_API uint32_t twill_route_neighbour_(const struct twill_topo *topo, uint32_t node, uint32_t port)
+TWILL_PRIVATE uint32_t twill_route_neighbour_(const struct twill_topo *topo, uint32_t node, uint32_t port)
 {
     return twill_topo_peer(topo, node, port).node - topo->hosts;
 }
 
-TWILL_API void twill_route_forget_(struct twill_route_graph *router)
+TWILL_PRIVATE void twill_route_forget_(struct twill_route_graph *router)
 {
     for (uint32_t i = 0; i < router->reached_; i++) {
         router->switches_[router->order_[i]].cables = TWILL_TOPO_NONE;
@@ -116,7 +121,7 @@ TWILL_API void twill_route_forget_(struct twill_route_graph *router)
     router->reached_ = 0;
 }
 
-TWILL_API void twill_route_reach_(struct twill_route_graph *router, uint32_t index, uint32_t cables, bool descends)
+TWILL_PRIVATE void twill_route_reach_(struct twill_route_graph *router, uint32_t index, uint32_t cables, bool descends)
 {
     router->switches_[index].cables = cables;
     router->switches_[index].descends = descends;
@@ -124,7 +129,7 @@ TWILL_API void twill_route_reach_(struct twill_route_graph *router, uint32_t ind
 }
 
 /* Breadth first from the switches reached so far. Returns the sum of the distances. */
-TWILL_API uint64_t twill_route_spread_(struct twill_route_graph *router, bool upwards_only)
+TWILL_PRIVATE uint64_t twill_route_spread_(struct twill_route_graph *router, bool upwards_only)
 {
     const struct twill_topo *topo = router->config_.topo;
     uint64_t total = 0;
@@ -142,7 +147,7 @@ TWILL_API uint64_t twill_route_spread_(struct twill_route_graph *router, bool up
     return total;
 }
 
-TWILL_API uint64_t twill_route_spread_from_(struct twill_route_graph *router, uint32_t index)
+TWILL_PRIVATE uint64_t twill_route_spread_from_(struct twill_route_graph *router, uint32_t index)
 {
     twill_route_forget_(router);
     twill_route_reach_(router, index, 0, true);
@@ -152,7 +157,8 @@ TWILL_API uint64_t twill_route_spread_from_(struct twill_route_graph *router, ui
 /* The root is a leaf, since from there a fat tree keeps all its shortest paths; from a core it would keep only those
  * through that core's plane. The most central leaf is the one that failed cables have harmed least. A spine with a
  * few hosts of its own must not pass for a leaf. */
-TWILL_API uint32_t twill_route_choose_root_(struct twill_route_graph *router, const uint32_t *island, uint32_t count)
+TWILL_PRIVATE uint32_t twill_route_choose_root_(struct twill_route_graph *router, const uint32_t *island,
+                                                uint32_t count)
 {
     uint32_t root = island[0];
     uint64_t least = ~(uint64_t)0;
@@ -172,7 +178,7 @@ TWILL_API uint32_t twill_route_choose_root_(struct twill_route_graph *router, co
     return root;
 }
 
-TWILL_API void twill_route_rank_switches_(struct twill_route_graph *router)
+TWILL_PRIVATE void twill_route_rank_switches_(struct twill_route_graph *router)
 {
     uint32_t ranked = 0;
     for (uint32_t index = 0; index < router->config_.topo->switches; index++) {
@@ -217,7 +223,7 @@ TWILL_API enum twill_route_error twill_route_graph_init(struct twill_route_graph
 
 /* A table cannot tell whether a packet has begun to descend, so a switch that can descend all the way must. The
  * others climb, by the shortest way: in rank order, each finds the switches above it done. */
-TWILL_API void twill_route_climb_(struct twill_route_graph *router)
+TWILL_PRIVATE void twill_route_climb_(struct twill_route_graph *router)
 {
     const struct twill_topo *topo = router->config_.topo;
     for (uint32_t rank = 0; rank < topo->switches; rank++) {
@@ -235,8 +241,8 @@ TWILL_API void twill_route_climb_(struct twill_route_graph *router)
     }
 }
 
-TWILL_API bool twill_route_leads_(const struct twill_route_graph *router, const struct twill_route_switch_ *here,
-                                  uint32_t peer)
+TWILL_PRIVATE bool twill_route_leads_(const struct twill_route_graph *router, const struct twill_route_switch_ *here,
+                                      uint32_t peer)
 {
     const struct twill_topo *topo = router->config_.topo;
     if (!twill_route_is_switch_(topo, peer))
@@ -250,7 +256,7 @@ TWILL_API bool twill_route_leads_(const struct twill_route_graph *router, const 
 }
 
 /* Lists a switch's good ports, and gives the first turn to the one that serves the fewest destinations. */
-TWILL_API void twill_route_list_choices_(struct twill_route_graph *router, uint32_t index)
+TWILL_PRIVATE void twill_route_list_choices_(struct twill_route_graph *router, uint32_t index)
 {
     const struct twill_topo *topo = router->config_.topo;
     struct twill_route_switch_ *here = &router->switches_[index];
@@ -270,7 +276,7 @@ TWILL_API void twill_route_list_choices_(struct twill_route_graph *router, uint3
     here->choices = count;
 }
 
-TWILL_API void twill_route_aim_(struct twill_route_graph *router, uint32_t destination)
+TWILL_PRIVATE void twill_route_aim_(struct twill_route_graph *router, uint32_t destination)
 {
     const struct twill_topo *topo = router->config_.topo;
     TWILL_ASSERT(destination < topo->hosts);
@@ -321,7 +327,7 @@ TWILL_API void twill_route_graph_table(struct twill_route_graph *router, uint16_
     }
 }
 
-TWILL_API uint32_t twill_route_host_choices_(const struct twill_route_graph *router, uint16_t *ports, uint32_t host)
+TWILL_PRIVATE uint32_t twill_route_host_choices_(const struct twill_route_graph *router, uint16_t *ports, uint32_t host)
 {
     const struct twill_topo *topo = router->config_.topo;
     uint32_t least = TWILL_TOPO_NONE;

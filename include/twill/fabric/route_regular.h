@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/fabric/route_regular.h 0.1: the next hop in a regular fabric, by arithmetic and with no memory.
+ * Copyright (c) 2026 The twill authors
+ * twill/fabric/route_regular.h 0.2: the next hop in a regular fabric, by arithmetic and with no memory.
  *
  * Ask at each node of the way, the source host included. Trees use one virtual lane. A dragonfly+ uses a second
  * for the rest of a detour, once the packet turns towards its destination in a third group.
@@ -21,9 +22,12 @@
  * Needs: topo.h. Threads: any. Knobs: TWILL_API, TWILL_ASSERT.
  */
 #ifndef TWILL_FABRIC_ROUTE_REGULAR_H
-#define TWILL_FABRIC_ROUTE_REGULAR_H
+#define TWILL_FABRIC_ROUTE_REGULAR_H 200
 
 #include "topo.h"
+#if TWILL_FABRIC_TOPO_H + 0 != 200 || (defined(TWILL_FABRIC_ROUTE_H) && TWILL_FABRIC_ROUTE_H + 0 != 200)
+#error "twill: route_regular.h 0.2 is mixed with a file of another release"
+#endif
 
 struct twill_route_packet {
     uint32_t source;      /* host */
@@ -86,19 +90,19 @@ struct twill_route_set_ {
     uint32_t count, base, first, stride, divisor;
 };
 
-TWILL_API struct twill_route_set_ twill_route_range_(uint32_t base, uint32_t count)
+TWILL_PRIVATE struct twill_route_set_ twill_route_range_(uint32_t base, uint32_t count)
 {
     struct twill_route_set_ set = {count, base, 0, 1, 1};
     return set;
 }
 
-TWILL_API uint32_t twill_route_nth_(struct twill_route_set_ set, uint32_t index)
+TWILL_PRIVATE uint32_t twill_route_nth_(struct twill_route_set_ set, uint32_t index)
 {
     uint32_t offset = set.first + index * set.stride;
     return set.base + (set.divisor == 1 ? offset : offset / set.divisor);
 }
 
-TWILL_API bool twill_route_contains_(struct twill_route_set_ set, uint32_t port)
+TWILL_PRIVATE bool twill_route_contains_(struct twill_route_set_ set, uint32_t port)
 {
     if (set.stride == 1 && set.divisor == 1)
         return port - set.base - set.first < set.count;
@@ -109,26 +113,26 @@ TWILL_API bool twill_route_contains_(struct twill_route_set_ set, uint32_t port)
     return index < set.count && set.first + index * set.stride < lowest + set.divisor;
 }
 
-TWILL_API uint32_t twill_route_host_group_(const struct twill_topo *topo, uint32_t host)
+TWILL_PRIVATE uint32_t twill_route_host_group_(const struct twill_topo *topo, uint32_t host)
 {
     return host / (topo->config.hosts_per_leaf * topo->config.leaves);
 }
 
 /* Of a leaf or a spine. */
-TWILL_API uint32_t twill_route_switch_group_(const struct twill_topo *topo, uint32_t node)
+TWILL_PRIVATE uint32_t twill_route_switch_group_(const struct twill_topo *topo, uint32_t node)
 {
     uint32_t first_spine = topo->tiers_[2].first_node;
     return node < first_spine ? (node - topo->hosts) / topo->config.leaves : (node - first_spine) / topo->config.spines;
 }
 
 /* The lowest of a dragonfly+ group's uplinks that leads to `target`; every (groups - 1)-th after it does too. */
-TWILL_API uint32_t twill_route_first_uplink_(const struct twill_topo *topo, uint32_t group, uint32_t target)
+TWILL_PRIVATE uint32_t twill_route_first_uplink_(const struct twill_topo *topo, uint32_t group, uint32_t target)
 {
     return (target > group ? target : target + topo->config.groups) - group - 1;
 }
 
 /* A dragonfly+ spine's ports to another group. There may be none. */
-TWILL_API struct twill_route_set_ twill_route_direct_(const struct twill_topo *topo, uint32_t node, uint32_t target)
+TWILL_PRIVATE struct twill_route_set_ twill_route_direct_(const struct twill_topo *topo, uint32_t node, uint32_t target)
 {
     const struct twill_topo_config *config = &topo->config;
     uint32_t spine = node - topo->tiers_[2].first_node;
@@ -141,8 +145,8 @@ TWILL_API struct twill_route_set_ twill_route_direct_(const struct twill_topo *t
     return set;
 }
 
-TWILL_API struct twill_route_set_ twill_route_at_host_(const struct twill_topo *topo, uint32_t host,
-                                                       const struct twill_route_packet *packet)
+TWILL_PRIVATE struct twill_route_set_ twill_route_at_host_(const struct twill_topo *topo, uint32_t host,
+                                                           const struct twill_route_packet *packet)
 {
     uint32_t rails = topo->config.leaves;
     bool scale_up =
@@ -151,7 +155,7 @@ TWILL_API struct twill_route_set_ twill_route_at_host_(const struct twill_topo *
     return twill_route_range_(scale_up ? 1 : 0, 1);
 }
 
-TWILL_API struct twill_route_set_ twill_route_at_leaf_(const struct twill_topo *topo, uint32_t leaf, uint32_t seat)
+TWILL_PRIVATE struct twill_route_set_ twill_route_at_leaf_(const struct twill_topo *topo, uint32_t leaf, uint32_t seat)
 {
     const struct twill_topo_config *config = &topo->config;
     uint32_t port = seat - leaf * config->hosts_per_leaf;
@@ -172,8 +176,8 @@ TWILL_API struct twill_route_set_ twill_route_at_leaf_(const struct twill_topo *
     return twill_route_range_(config->hosts_per_leaf, config->spines);
 }
 
-TWILL_API struct twill_route_set_ twill_route_at_spine_(const struct twill_topo *topo, uint32_t node, uint32_t seat,
-                                                        uint32_t source)
+TWILL_PRIVATE struct twill_route_set_ twill_route_at_spine_(const struct twill_topo *topo, uint32_t node, uint32_t seat,
+                                                            uint32_t source)
 {
     const struct twill_topo_config *config = &topo->config;
     uint32_t leaf = seat / config->hosts_per_leaf;
@@ -195,8 +199,8 @@ TWILL_API struct twill_route_set_ twill_route_at_spine_(const struct twill_topo 
 }
 
 /* The ports of the shortest routes that the rules leave from here. Never empty. */
-TWILL_API struct twill_route_set_ twill_route_shortest_(const struct twill_topo *topo, uint32_t node,
-                                                        const struct twill_route_packet *packet)
+TWILL_PRIVATE struct twill_route_set_ twill_route_shortest_(const struct twill_topo *topo, uint32_t node,
+                                                            const struct twill_route_packet *packet)
 {
     TWILL_ASSERT(topo->config.kind != TWILL_TOPO_GRAPH && packet->destination < topo->hosts);
     if (node < topo->hosts)
@@ -222,8 +226,8 @@ TWILL_API uint8_t twill_route_lane(const struct twill_topo *topo, uint32_t node,
     return upwards && twill_route_switch_group_(topo, node) != twill_route_host_group_(topo, packet->source);
 }
 
-TWILL_API struct twill_route_hop twill_route_hop_(const struct twill_topo *topo, uint32_t node,
-                                                  const struct twill_route_packet *packet, uint32_t port)
+TWILL_PRIVATE struct twill_route_hop twill_route_hop_(const struct twill_topo *topo, uint32_t node,
+                                                      const struct twill_route_packet *packet, uint32_t port)
 {
     struct twill_route_hop hop = {(uint16_t)port, twill_route_lane(topo, node, packet, port)};
     return hop;
@@ -271,8 +275,8 @@ struct twill_route_view_ {
     uint32_t far_spine_target; /* at the source's spine: the group that the far spine may reach; else NONE */
 };
 
-TWILL_API struct twill_route_view_ twill_route_look_(const struct twill_topo *topo, uint32_t node,
-                                                     const struct twill_route_packet *packet)
+TWILL_PRIVATE struct twill_route_view_ twill_route_look_(const struct twill_topo *topo, uint32_t node,
+                                                         const struct twill_route_packet *packet)
 {
     const struct twill_topo_config *config = &topo->config;
     struct twill_route_view_ view = {twill_route_shortest_(topo, node, packet), twill_route_range_(0, 0),
@@ -300,8 +304,8 @@ TWILL_API struct twill_route_view_ twill_route_look_(const struct twill_topo *to
     return view;
 }
 
-TWILL_API enum twill_route_rank twill_route_rank_in_(const struct twill_topo *topo, uint32_t node,
-                                                     const struct twill_route_view_ *view, uint32_t port)
+TWILL_PRIVATE enum twill_route_rank twill_route_rank_in_(const struct twill_topo *topo, uint32_t node,
+                                                         const struct twill_route_view_ *view, uint32_t port)
 {
     if (twill_route_contains_(view->minimal, port))
         return TWILL_ROUTE_MINIMAL;
@@ -328,8 +332,8 @@ struct twill_route_best_ {
     uint32_t port, random_bits;
 };
 
-TWILL_API void twill_route_consider_(struct twill_route_best_ *best, uint32_t port, enum twill_route_rank rank,
-                                     uint32_t queue_bytes, uint32_t threshold_bytes)
+TWILL_PRIVATE void twill_route_consider_(struct twill_route_best_ *best, uint32_t port, enum twill_route_rank rank,
+                                         uint32_t queue_bytes, uint32_t threshold_bytes)
 {
     uint32_t lot = best->random_bits + port * 0x9e3779b9u;
     lot = (lot ^ lot >> 15) * 0x85ebca6bu;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/fabric/route_tree.h 0.1: multicast trees, which also serve for reduction in the switches.
+ * Copyright (c) 2026 The twill authors
+ * twill/fabric/route_tree.h 0.2: multicast trees, which also serve for reduction in the switches.
  *
  * A switch copies a multicast packet to each of its ports on the tree but the one that it came by. A reduction flows
  * up the parent ports to the root, and its result comes back down.
@@ -17,10 +18,14 @@
  * Needs: topo.h, route_base.h. Threads: any number may read one struct. Knobs: TWILL_API, TWILL_ASSERT.
  */
 #ifndef TWILL_FABRIC_ROUTE_TREE_H
-#define TWILL_FABRIC_ROUTE_TREE_H
+#define TWILL_FABRIC_ROUTE_TREE_H 200
 
 #include "route_base.h"
 #include "topo.h"
+#if TWILL_FABRIC_ROUTE_BASE_H + 0 != 200 || TWILL_FABRIC_TOPO_H + 0 != 200 || \
+    (defined(TWILL_FABRIC_ROUTE_H) && TWILL_FABRIC_ROUTE_H + 0 != 200)
+#error "twill: route_tree.h 0.2 is mixed with a file of another release"
+#endif
 
 struct twill_route_tree_config {
     const struct twill_topo *topo; /* of any kind; must outlive the tree */
@@ -54,7 +59,8 @@ TWILL_API bool twill_route_tree_has_port(const struct twill_route_tree *tree, ui
 
 /* ---- Implementation ---- */
 
-TWILL_API size_t twill_route_tree_lay_out_(struct twill_route_tree *tree, void *memory, const struct twill_topo *topo)
+TWILL_PRIVATE size_t twill_route_tree_lay_out_(struct twill_route_tree *tree, void *memory,
+                                               const struct twill_topo *topo)
 {
     struct twill_route_arena_ arena = {(unsigned char *)memory, 0};
     uint32_t nodes = topo->hosts + topo->switches;
@@ -72,7 +78,8 @@ TWILL_API size_t twill_route_tree_size(struct twill_route_tree_config config)
 }
 
 /* Finds each node's distance to its farthest member. Meanwhile parent_ports_ marks the leaves that are done. */
-TWILL_API void twill_route_tree_measure_(struct twill_route_tree *tree, const struct twill_route_tree_config *config)
+TWILL_PRIVATE void twill_route_tree_measure_(struct twill_route_tree *tree,
+                                             const struct twill_route_tree_config *config)
 {
     const struct twill_topo *topo = tree->topo_;
     uint32_t nodes = topo->hosts + topo->switches;
@@ -92,7 +99,7 @@ TWILL_API void twill_route_tree_measure_(struct twill_route_tree *tree, const st
     }
 }
 
-TWILL_API bool twill_route_tree_choose_root_(struct twill_route_tree *tree, uint32_t group)
+TWILL_PRIVATE bool twill_route_tree_choose_root_(struct twill_route_tree *tree, uint32_t group)
 {
     uint32_t ties = 0;
     tree->depth_cables = TWILL_TOPO_NONE;
@@ -110,13 +117,13 @@ TWILL_API bool twill_route_tree_choose_root_(struct twill_route_tree *tree, uint
     return true;
 }
 
-TWILL_API bool twill_route_tree_holds_(const struct twill_route_tree *tree, uint32_t node)
+TWILL_PRIVATE bool twill_route_tree_holds_(const struct twill_route_tree *tree, uint32_t node)
 {
     return node == tree->root || tree->parent_ports_[node] != TWILL_TOPO_NO_PORT;
 }
 
 /* A port to a switch that is one cable nearer the root, and if possible on the tree already. */
-TWILL_API uint32_t twill_route_tree_step_(const struct twill_route_tree *tree, uint32_t node, uint32_t group)
+TWILL_PRIVATE uint32_t twill_route_tree_step_(const struct twill_route_tree *tree, uint32_t node, uint32_t group)
 {
     uint32_t ports = twill_topo_ports(tree->topo_, node);
     uint32_t chosen = 0;

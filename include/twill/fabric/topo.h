@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/fabric/topo.h 0.1: which port of a cluster's network is cabled to which.
+ * Copyright (c) 2026 The twill authors
+ * twill/fabric/topo.h 0.2: which port of a cluster's network is cabled to which.
  *
  * A regular fabric (leaf-spine, fat tree, rail-optimised, dragonfly+) is a few numbers, and every question about it is
  * answered by arithmetic. Any other graph lives in the caller's memory and answers the same questions.
@@ -16,7 +17,8 @@
  * Needs: nothing. Threads: any number may read one struct. Knobs: TWILL_API, TWILL_ASSERT.
  */
 #ifndef TWILL_FABRIC_TOPO_H
-#define TWILL_FABRIC_TOPO_H
+#define TWILL_FABRIC_TOPO_H 200
+#define TWILL_TOPO_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -170,6 +172,16 @@ TWILL_API const char *twill_topo_strerror(enum twill_topo_error error);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
 TWILL_API struct twill_topo_config twill_topo_config_star(uint32_t hosts)
 {
     struct twill_topo_config config = {TWILL_TOPO_LEAF_SPINE, 1, 1, hosts, 0, 0};
@@ -212,7 +224,7 @@ TWILL_API struct twill_topo_config twill_topo_config_dragonfly_plus(uint32_t rad
     return config;
 }
 
-TWILL_API enum twill_topo_error twill_topo_check_shape_(const struct twill_topo_config *config)
+TWILL_PRIVATE enum twill_topo_error twill_topo_check_shape_(const struct twill_topo_config *config)
 {
     bool has_uplinks = config->kind == TWILL_TOPO_FAT_TREE || config->kind == TWILL_TOPO_DRAGONFLY_PLUS;
     bool is_star = config->kind == TWILL_TOPO_LEAF_SPINE && config->leaves == 1;
@@ -274,12 +286,12 @@ TWILL_API enum twill_topo_error twill_topo_init(struct twill_topo *topo, struct 
     return TWILL_TOPO_OK;
 }
 
-TWILL_API size_t twill_topo_bytes_(uint32_t nodes, uint32_t links)
+TWILL_PRIVATE size_t twill_topo_bytes_(uint32_t nodes, uint32_t links)
 {
     return ((size_t)nodes + 1) * sizeof(uint32_t) + (size_t)links * sizeof(struct twill_topo_end);
 }
 
-TWILL_API enum twill_topo_error twill_topo_count_links_(uint32_t *links, struct twill_topo_graph_config config)
+TWILL_PRIVATE enum twill_topo_error twill_topo_count_links_(uint32_t *links, struct twill_topo_graph_config config)
 {
     if ((uint64_t)config.hosts + config.switches > TWILL_TOPO_MAX_LINKS)
         return TWILL_TOPO_ERR_TOO_LARGE;
@@ -302,8 +314,8 @@ TWILL_API size_t twill_topo_graph_size(struct twill_topo_graph_config config)
     return twill_topo_bytes_(config.hosts + config.switches, links);
 }
 
-TWILL_API enum twill_topo_error twill_topo_lay_out_(struct twill_topo *topo, void *memory, size_t memory_bytes,
-                                                    uint32_t hosts, uint32_t switches, uint32_t links)
+TWILL_PRIVATE enum twill_topo_error twill_topo_lay_out_(struct twill_topo *topo, void *memory, size_t memory_bytes,
+                                                        uint32_t hosts, uint32_t switches, uint32_t links)
 {
     if (!memory || memory_bytes < twill_topo_bytes_(hosts + switches, links))
         return TWILL_TOPO_ERR_SIZE;
@@ -357,13 +369,13 @@ TWILL_API enum twill_topo_error twill_topo_copy(struct twill_topo *topo, void *m
     return TWILL_TOPO_OK;
 }
 
-TWILL_API struct twill_topo_end twill_topo_end_(uint32_t node, uint32_t port)
+TWILL_PRIVATE struct twill_topo_end twill_topo_end_(uint32_t node, uint32_t port)
 {
     struct twill_topo_end end = {node, port};
     return end;
 }
 
-TWILL_API bool twill_topo_has_port_(const struct twill_topo *topo, uint32_t node, uint32_t port)
+TWILL_PRIVATE bool twill_topo_has_port_(const struct twill_topo *topo, uint32_t node, uint32_t port)
 {
     return node < topo->hosts + topo->switches && port < twill_topo_ports(topo, node);
 }
@@ -400,7 +412,7 @@ TWILL_API enum twill_topo_error twill_topo_disconnect(struct twill_topo *topo, u
     return TWILL_TOPO_OK;
 }
 
-TWILL_API unsigned twill_topo_tier_of_(const struct twill_topo *topo, uint32_t node)
+TWILL_PRIVATE unsigned twill_topo_tier_of_(const struct twill_topo *topo, uint32_t node)
 {
     return (unsigned)(node >= topo->tiers_[1].first_node) + (unsigned)(node >= topo->tiers_[2].first_node) +
            (unsigned)(node >= topo->tiers_[3].first_node);
@@ -431,7 +443,7 @@ TWILL_API uint32_t twill_topo_link_index(const struct twill_topo *topo, uint32_t
 }
 
 /* A host's place along the leaves: leaf * hosts_per_leaf + port. Only rails make it differ from the host's number. */
-TWILL_API uint32_t twill_topo_seat_(const struct twill_topo_config *config, uint32_t host)
+TWILL_PRIVATE uint32_t twill_topo_seat_(const struct twill_topo_config *config, uint32_t host)
 {
     if (config->kind != TWILL_TOPO_RAIL)
         return host;
@@ -440,7 +452,7 @@ TWILL_API uint32_t twill_topo_seat_(const struct twill_topo_config *config, uint
     return leaf * config->hosts_per_leaf + server % config->hosts_per_leaf;
 }
 
-TWILL_API struct twill_topo_end twill_topo_host_peer_(const struct twill_topo *topo, uint32_t host, uint32_t port)
+TWILL_PRIVATE struct twill_topo_end twill_topo_host_peer_(const struct twill_topo *topo, uint32_t host, uint32_t port)
 {
     const struct twill_topo_config *config = &topo->config;
     if (port == 1)
@@ -449,7 +461,7 @@ TWILL_API struct twill_topo_end twill_topo_host_peer_(const struct twill_topo *t
     return twill_topo_end_(topo->hosts + seat / config->hosts_per_leaf, seat % config->hosts_per_leaf);
 }
 
-TWILL_API struct twill_topo_end twill_topo_leaf_peer_(const struct twill_topo *topo, uint32_t leaf, uint32_t port)
+TWILL_PRIVATE struct twill_topo_end twill_topo_leaf_peer_(const struct twill_topo *topo, uint32_t leaf, uint32_t port)
 {
     const struct twill_topo_config *config = &topo->config;
     uint32_t group = leaf / config->leaves;
@@ -467,7 +479,7 @@ TWILL_API struct twill_topo_end twill_topo_leaf_peer_(const struct twill_topo *t
 
 /* A group's uplinks are numbered across its spines. In a dragonfly+, uplink u leads u mod (groups - 1) + 1 groups
  * ahead, so each run of groups - 1 uplinks reaches every other group once. Its far end is in the same run. */
-TWILL_API struct twill_topo_end twill_topo_spine_peer_(const struct twill_topo *topo, uint32_t spine, uint32_t port)
+TWILL_PRIVATE struct twill_topo_end twill_topo_spine_peer_(const struct twill_topo *topo, uint32_t spine, uint32_t port)
 {
     const struct twill_topo_config *config = &topo->config;
     if (config->kind == TWILL_TOPO_RAIL)
@@ -487,7 +499,7 @@ TWILL_API struct twill_topo_end twill_topo_spine_peer_(const struct twill_topo *
                            config->leaves + far_uplink % config->spine_uplinks);
 }
 
-TWILL_API struct twill_topo_end twill_topo_top_peer_(const struct twill_topo *topo, uint32_t top, uint32_t port)
+TWILL_PRIVATE struct twill_topo_end twill_topo_top_peer_(const struct twill_topo *topo, uint32_t top, uint32_t port)
 {
     const struct twill_topo_config *config = &topo->config;
     if (config->kind == TWILL_TOPO_RAIL)
@@ -496,7 +508,8 @@ TWILL_API struct twill_topo_end twill_topo_top_peer_(const struct twill_topo *to
                            config->leaves + top % config->spine_uplinks);
 }
 
-TWILL_API struct twill_topo_end twill_topo_regular_peer_(const struct twill_topo *topo, uint32_t node, uint32_t port)
+TWILL_PRIVATE struct twill_topo_end twill_topo_regular_peer_(const struct twill_topo *topo, uint32_t node,
+                                                             uint32_t port)
 {
     if (node < topo->hosts)
         return twill_topo_host_peer_(topo, node, port);
@@ -556,7 +569,7 @@ TWILL_API void twill_topo_distances(const struct twill_topo *topo, uint32_t *cab
 }
 
 /* The switch of a host that has one port; else TWILL_TOPO_NONE. Such hosts of one switch see the fabric alike. */
-TWILL_API uint32_t twill_topo_only_switch_(const struct twill_topo *topo, uint32_t host)
+TWILL_PRIVATE uint32_t twill_topo_only_switch_(const struct twill_topo *topo, uint32_t host)
 {
     if (host >= topo->hosts || twill_topo_ports(topo, host) != 1)
         return TWILL_TOPO_NONE;
@@ -564,7 +577,7 @@ TWILL_API uint32_t twill_topo_only_switch_(const struct twill_topo *topo, uint32
     return peer >= topo->hosts ? peer : TWILL_TOPO_NONE;
 }
 
-TWILL_API bool twill_topo_has_earlier_twin_(const struct twill_topo *topo, uint32_t host)
+TWILL_PRIVATE bool twill_topo_has_earlier_twin_(const struct twill_topo *topo, uint32_t host)
 {
     uint32_t leaf = twill_topo_only_switch_(topo, host);
     if (leaf == TWILL_TOPO_NONE)
@@ -575,7 +588,7 @@ TWILL_API bool twill_topo_has_earlier_twin_(const struct twill_topo *topo, uint3
     return false;
 }
 
-TWILL_API uint32_t twill_topo_regular_diameter_(const struct twill_topo *topo)
+TWILL_PRIVATE uint32_t twill_topo_regular_diameter_(const struct twill_topo *topo)
 {
     const struct twill_topo_config *config = &topo->config;
     if (config->kind == TWILL_TOPO_DRAGONFLY_PLUS)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/link/credit.h 0.1: credit counters for lossless links.
+ * Copyright (c) 2026 The twill authors
+ * twill/link/credit.h 0.2: credit counters for lossless links.
  *
  * The receiver advertises how far the sender may go; the sender never passes that limit. Both count running totals
  * of blocks, so a lost update costs time and never credits. Keep one pair of counters for each virtual lane or pool.
@@ -27,7 +28,8 @@
  * Knobs: TWILL_API, TWILL_ASSERT, TWILL_DIV64.
  */
 #ifndef TWILL_LINK_CREDIT_H
-#define TWILL_LINK_CREDIT_H
+#define TWILL_LINK_CREDIT_H 200
+#define TWILL_CREDIT_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -46,17 +48,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
 #endif
 /* end shared */
 
@@ -168,6 +159,27 @@ TWILL_API enum twill_credit_error twill_credit_packet_parse(struct twill_credit_
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
 TWILL_API struct twill_credit_config twill_credit_config_infiniband(void)
 {
     struct twill_credit_config config = {12, 64, 2048, false};
@@ -175,8 +187,8 @@ TWILL_API struct twill_credit_config twill_credit_config_infiniband(void)
 }
 
 /* A PCIe grant stays below half the range of its field. */
-TWILL_API struct twill_credit_config twill_credit_config_pcie_(uint32_t field_bits, uint32_t block_bytes,
-                                                               uint32_t scale)
+TWILL_PRIVATE struct twill_credit_config twill_credit_config_pcie_(uint32_t field_bits, uint32_t block_bytes,
+                                                                   uint32_t scale)
 {
     uint32_t bits = scale == 1 ? field_bits : scale == 4 ? field_bits + 2 : scale == 16 ? field_bits + 4 : 0;
     struct twill_credit_config config = {bits, block_bytes, ((1u << (field_bits - 1)) - 1) * scale, true};
@@ -238,8 +250,8 @@ TWILL_API uint32_t twill_credit_buffer_blocks(struct twill_credit_config config,
     return blocks > most ? most : (uint32_t)blocks;
 }
 
-TWILL_API enum twill_credit_error twill_credit_geometry_(struct twill_credit_config config, uint32_t *mask,
-                                                         uint32_t *window)
+TWILL_PRIVATE enum twill_credit_error twill_credit_geometry_(struct twill_credit_config config, uint32_t *mask,
+                                                             uint32_t *window)
 {
     if (config.counter_bits < 2 || config.counter_bits > 32)
         return TWILL_CREDIT_ERR_COUNTER_BITS;
@@ -319,7 +331,7 @@ TWILL_API enum twill_credit_error twill_credit_rx_init(struct twill_credit_rx *r
 
 TWILL_API uint32_t twill_credit_rx_free_blocks(const struct twill_credit_rx *rx) { return rx->free_; }
 
-TWILL_API uint32_t twill_credit_rx_grant_(const struct twill_credit_rx *rx)
+TWILL_PRIVATE uint32_t twill_credit_rx_grant_(const struct twill_credit_rx *rx)
 {
     return rx->free_ < rx->window_ ? rx->free_ : rx->window_;
 }

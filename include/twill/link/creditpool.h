@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/link/creditpool.h 0.1: credits shared by several threads or processes, lock-free.
+ * Copyright (c) 2026 The twill authors
+ * twill/link/creditpool.h 0.2: credits shared by several threads or processes, lock-free.
  *
  * Senders that share a link, a receive buffer or a send queue take credits from one pool, and whoever learns that room
  * is free again gives them back. The pool never goes below zero or above its capacity, even for an instant. Each thread
@@ -23,7 +24,8 @@
  * Needs: nothing. Threads: one per account. Knobs: TWILL_API, TWILL_BACKOFF, TWILL_CAS, TWILL_LOAD_* and TWILL_STORE_*.
  */
 #ifndef TWILL_LINK_CREDITPOOL_H
-#define TWILL_LINK_CREDITPOOL_H
+#define TWILL_LINK_CREDITPOOL_H 200
+#define TWILL_CREDITPOOL_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -42,6 +44,78 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
+#endif
+/* end shared */
+
+#define TWILL_CREDITPOOL_MAX_CAPACITY 0x7fffffffu
+
+enum twill_creditpool_error {
+    TWILL_CREDITPOOL_OK = 0,
+    TWILL_CREDITPOOL_ERR_CONFIG = 1,
+    TWILL_CREDITPOOL_ERR_MAGIC = 2,
+    TWILL_CREDITPOOL_ERR_BYTE_ORDER = 3,
+    TWILL_CREDITPOOL_ERR_VERSION = 4,
+    TWILL_CREDITPOOL_ERR_CORRUPT = 5,
+    TWILL_CREDITPOOL_ERR_OVERFLOW = 6
+};
+
+struct twill_creditpool_config {
+    uint32_t capacity; /* all the credits that exist: 1 to TWILL_CREDITPOOL_MAX_CAPACITY */
+    uint32_t initial;  /* how many of them start in the pool */
+};
+
+/* The shared part: 128 bytes with no pointers. Align it to 128 to give it its own cache line. Fields are private. */
+struct twill_creditpool {
+    uint32_t magic_, version_, capacity_, available_, pad_[28];
+};
+
+/* One thread's private handle. All fields are private. */
+struct twill_creditpool_account {
+    uint32_t *available_;
+    uint32_t capacity_, batch_, at_hand_;
+    enum twill_creditpool_error error_;
+};
+
+TWILL_API const char *twill_creditpool_strerror(enum twill_creditpool_error error);
+
+/* Once, before use. An attach to a zeroed pool may race with this: it gets ERR_MAGIC until then. */
+TWILL_API enum twill_creditpool_error twill_creditpool_init(struct twill_creditpool *pool,
+                                                            struct twill_creditpool_config config);
+
+/* Opens an account, at any time. With a `batch` of 0, every call goes to the pool. Otherwise a take draws up to `batch`
+ * more than it needs, and gives stay at hand until there are over twice `batch`, which is at most half the capacity.
+ * Others cannot have those credits: flush before idling. An account that failed to attach refuses every call. */
+TWILL_API enum twill_creditpool_error twill_creditpool_attach(struct twill_creditpool_account *account,
+                                                              struct twill_creditpool *pool, uint32_t batch);
+
+/* Takes `credits`, all or none. False: too few, or see the error. Lock-free. */
+TWILL_API bool twill_creditpool_take(struct twill_creditpool_account *account, uint32_t credits);
+
+/* Takes as many of `credits` as there are, and returns how many. */
+TWILL_API uint32_t twill_creditpool_take_up_to(struct twill_creditpool_account *account, uint32_t credits);
+
+/* Any account may give, whoever took. ERR_OVERFLOW, and nothing changes: there would be more than the capacity, so some
+ * were given twice. Credits at hand in other accounts, or still out, can hide that until they return. */
+TWILL_API enum twill_creditpool_error twill_creditpool_give(struct twill_creditpool_account *account, uint32_t credits);
+
+/* Returns the credits at hand to the pool. Call it before dropping an account. Errors are those of give. */
+TWILL_API enum twill_creditpool_error twill_creditpool_flush(struct twill_creditpool_account *account);
+
+/* What this account could have taken a moment ago. */
+TWILL_API uint32_t twill_creditpool_available(const struct twill_creditpool_account *account);
+
+/* Why the account refuses every call, or OK. ERR_CORRUPT: the pool held more than its capacity. */
+TWILL_API enum twill_creditpool_error twill_creditpool_account_error(const struct twill_creditpool_account *account);
+
+/* ---- Implementation ---- */
+
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
 #endif
 /* end shared */
 
@@ -117,7 +191,7 @@
 /* shared: back-off, after the `losses`-th race that one call has lost */
 #ifndef TWILL_BACKOFF
 #define TWILL_BACKOFF(losses) twill_backoff_(losses)
-TWILL_API void twill_backoff_(uint32_t losses)
+TWILL_PRIVATE void twill_backoff_(uint32_t losses)
 {
     for (uint32_t spins = 16u << (losses < 6 ? losses : 6); spins > 0; spins--) {
 #if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
@@ -131,68 +205,6 @@ TWILL_API void twill_backoff_(uint32_t losses)
 }
 #endif
 /* end shared */
-
-#define TWILL_CREDITPOOL_MAX_CAPACITY 0x7fffffffu
-
-enum twill_creditpool_error {
-    TWILL_CREDITPOOL_OK = 0,
-    TWILL_CREDITPOOL_ERR_CONFIG = 1,
-    TWILL_CREDITPOOL_ERR_MAGIC = 2,
-    TWILL_CREDITPOOL_ERR_BYTE_ORDER = 3,
-    TWILL_CREDITPOOL_ERR_VERSION = 4,
-    TWILL_CREDITPOOL_ERR_CORRUPT = 5,
-    TWILL_CREDITPOOL_ERR_OVERFLOW = 6
-};
-
-struct twill_creditpool_config {
-    uint32_t capacity; /* all the credits that exist: 1 to TWILL_CREDITPOOL_MAX_CAPACITY */
-    uint32_t initial;  /* how many of them start in the pool */
-};
-
-/* The shared part: 128 bytes with no pointers. Align it to 128 to give it its own cache line. Fields are private. */
-struct twill_creditpool {
-    uint32_t magic_, version_, capacity_, available_, pad_[28];
-};
-
-/* One thread's private handle. All fields are private. */
-struct twill_creditpool_account {
-    uint32_t *available_;
-    uint32_t capacity_, batch_, at_hand_;
-    enum twill_creditpool_error error_;
-};
-
-TWILL_API const char *twill_creditpool_strerror(enum twill_creditpool_error error);
-
-/* Once, before use. An attach to a zeroed pool may race with this: it gets ERR_MAGIC until then. */
-TWILL_API enum twill_creditpool_error twill_creditpool_init(struct twill_creditpool *pool,
-                                                            struct twill_creditpool_config config);
-
-/* Opens an account, at any time. With a `batch` of 0, every call goes to the pool. Otherwise a take draws up to `batch`
- * more than it needs, and gives stay at hand until there are over twice `batch`, which is at most half the capacity.
- * Others cannot have those credits: flush before idling. An account that failed to attach refuses every call. */
-TWILL_API enum twill_creditpool_error twill_creditpool_attach(struct twill_creditpool_account *account,
-                                                              struct twill_creditpool *pool, uint32_t batch);
-
-/* Takes `credits`, all or none. False: too few, or see the error. Lock-free. */
-TWILL_API bool twill_creditpool_take(struct twill_creditpool_account *account, uint32_t credits);
-
-/* Takes as many of `credits` as there are, and returns how many. */
-TWILL_API uint32_t twill_creditpool_take_up_to(struct twill_creditpool_account *account, uint32_t credits);
-
-/* Any account may give, whoever took. ERR_OVERFLOW, and nothing changes: there would be more than the capacity, so some
- * were given twice. Credits at hand in other accounts, or still out, can hide that until they return. */
-TWILL_API enum twill_creditpool_error twill_creditpool_give(struct twill_creditpool_account *account, uint32_t credits);
-
-/* Returns the credits at hand to the pool. Call it before dropping an account. Errors are those of give. */
-TWILL_API enum twill_creditpool_error twill_creditpool_flush(struct twill_creditpool_account *account);
-
-/* What this account could have taken a moment ago. */
-TWILL_API uint32_t twill_creditpool_available(const struct twill_creditpool_account *account);
-
-/* Why the account refuses every call, or OK. ERR_CORRUPT: the pool held more than its capacity. */
-TWILL_API enum twill_creditpool_error twill_creditpool_account_error(const struct twill_creditpool_account *account);
-
-/* ---- Implementation ---- */
 
 #define TWILL_CREDITPOOL_MAGIC_ 0x74774350u /* "twCP" */
 #define TWILL_CREDITPOOL_VERSION_ 1u
@@ -211,7 +223,7 @@ TWILL_API const char *twill_creditpool_strerror(enum twill_creditpool_error erro
     return "unknown error";
 }
 
-TWILL_API bool twill_creditpool_capacity_ok_(uint32_t capacity)
+TWILL_PRIVATE bool twill_creditpool_capacity_ok_(uint32_t capacity)
 {
     return capacity != 0 && capacity <= TWILL_CREDITPOOL_MAX_CAPACITY;
 }
@@ -248,7 +260,7 @@ TWILL_API enum twill_creditpool_error twill_creditpool_attach(struct twill_credi
 }
 
 /* False: the pool is corrupt. */
-TWILL_API bool twill_creditpool_read_(struct twill_creditpool_account *account, uint32_t *available)
+TWILL_PRIVATE bool twill_creditpool_read_(struct twill_creditpool_account *account, uint32_t *available)
 {
     *available = TWILL_LOAD_RELAXED(account->available_);
     if (*available > account->capacity_)
@@ -257,7 +269,7 @@ TWILL_API bool twill_creditpool_read_(struct twill_creditpool_account *account, 
 }
 
 /* Moves `wanted` credits and a batch, or as many as there are, from the pool to hand; none if fewer than `least`. */
-TWILL_API void twill_creditpool_draw_(struct twill_creditpool_account *account, uint32_t least, uint32_t wanted)
+TWILL_PRIVATE void twill_creditpool_draw_(struct twill_creditpool_account *account, uint32_t least, uint32_t wanted)
 {
     uint32_t available;
     for (uint32_t losses = 1; twill_creditpool_read_(account, &available) && available >= least; losses++) {
@@ -273,8 +285,8 @@ TWILL_API void twill_creditpool_draw_(struct twill_creditpool_account *account, 
 }
 
 /* The account has `owned` credits, at most the capacity: all but `kept` go to the pool. */
-TWILL_API enum twill_creditpool_error twill_creditpool_deposit_(struct twill_creditpool_account *account,
-                                                                uint32_t owned, uint32_t kept)
+TWILL_PRIVATE enum twill_creditpool_error twill_creditpool_deposit_(struct twill_creditpool_account *account,
+                                                                    uint32_t owned, uint32_t kept)
 {
     uint32_t available;
     for (uint32_t losses = 1; twill_creditpool_read_(account, &available); losses++) {

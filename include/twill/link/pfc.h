@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/link/pfc.h 0.1: PAUSE and priority flow control (PFC), which make Ethernet lossless.
+ * Copyright (c) 2026 The twill authors
+ * twill/link/pfc.h 0.2: PAUSE and priority flow control (PFC), which make Ethernet lossless.
  *
  * When a receiver's buffer for a priority reaches XOFF it asks the sender to pause, and when it has drained to XON, to
  * resume. Headroom above XOFF takes what is on its way meanwhile. `_rx` is the end that receives data and sends pause
@@ -25,7 +26,8 @@
  * Needs: nothing. Threads: one per struct; a config may be shared. Knobs: TWILL_API, TWILL_ASSERT, TWILL_DIV64.
  */
 #ifndef TWILL_LINK_PFC_H
-#define TWILL_LINK_PFC_H
+#define TWILL_LINK_PFC_H 200
+#define TWILL_PFC_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -47,41 +49,13 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
 /* shared: the deadline of something that waits for nothing */
 #ifndef TWILL_NEVER_NS
-#define TWILL_NEVER_NS (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
 #endif
-/* end shared */
-
-/* shared: big-endian fields at any alignment */
-#ifndef TWILL_BIG_ENDIAN_FIELDS_
-#define TWILL_BIG_ENDIAN_FIELDS_
-TWILL_API uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
-TWILL_API uint32_t twill_load_be32_(const uint8_t *from)
-{
-    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
-}
-TWILL_API void twill_store_be16_(uint8_t *to, uint32_t value)
-{
-    to[0] = (uint8_t)(value >> 8);
-    to[1] = (uint8_t)value;
-}
-TWILL_API void twill_store_be32_(uint8_t *to, uint32_t value)
-{
-    twill_store_be16_(to, value >> 16);
-    twill_store_be16_(to + 2, value);
-}
 #endif
 /* end shared */
 
@@ -209,9 +183,51 @@ TWILL_API unsigned twill_pfc_tx_storming(const struct twill_pfc_tx *tx);
 
 /* ---- Implementation ---- */
 
-TWILL_API uint32_t twill_pfc_saturate_(uint64_t bytes) { return bytes >> 32 ? 0xffffffffu : (uint32_t)bytes; }
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
 
-TWILL_API uint64_t twill_pfc_later_(uint64_t now_ns, uint64_t wait_ns)
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: big-endian fields at any alignment */
+#ifndef TWILL_BIG_ENDIAN_FIELDS_
+#define TWILL_BIG_ENDIAN_FIELDS_
+TWILL_PRIVATE uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
+TWILL_PRIVATE uint32_t twill_load_be32_(const uint8_t *from)
+{
+    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
+}
+TWILL_PRIVATE void twill_store_be16_(uint8_t *to, uint32_t value)
+{
+    to[0] = (uint8_t)(value >> 8);
+    to[1] = (uint8_t)value;
+}
+TWILL_PRIVATE void twill_store_be32_(uint8_t *to, uint32_t value)
+{
+    twill_store_be16_(to, value >> 16);
+    twill_store_be16_(to + 2, value);
+}
+#endif
+/* end shared */
+
+TWILL_PRIVATE uint32_t twill_pfc_saturate_(uint64_t bytes) { return bytes >> 32 ? 0xffffffffu : (uint32_t)bytes; }
+
+TWILL_PRIVATE uint64_t twill_pfc_later_(uint64_t now_ns, uint64_t wait_ns)
 {
     return now_ns + wait_ns < now_ns ? TWILL_NEVER_NS : now_ns + wait_ns;
 }
@@ -340,7 +356,7 @@ TWILL_API enum twill_pfc_error twill_pfc_rx_init(struct twill_pfc_rx *rx, const 
     return error;
 }
 
-TWILL_API unsigned twill_pfc_lossless_(const struct twill_pfc_config *config)
+TWILL_PRIVATE unsigned twill_pfc_lossless_(const struct twill_pfc_config *config)
 {
     return config->whole_link ? 1 : config->priorities;
 }
@@ -416,14 +432,14 @@ TWILL_API enum twill_pfc_error twill_pfc_tx_init(struct twill_pfc_tx *tx, const 
 }
 
 /* When a priority's pause or storm ends, or its pause becomes a storm. */
-TWILL_API uint64_t twill_pfc_tx_change_ns_(const struct twill_pfc_tx *tx, const struct twill_pfc_config *config,
-                                           unsigned n)
+TWILL_PRIVATE uint64_t twill_pfc_tx_change_ns_(const struct twill_pfc_tx *tx, const struct twill_pfc_config *config,
+                                               unsigned n)
 {
     uint64_t trips_ns = twill_pfc_later_(tx->since_ns_[n], config->watchdog_ns);
     return config->watchdog_ns && tx->paused_ >> n & 1 && trips_ns < tx->until_ns_[n] ? trips_ns : tx->until_ns_[n];
 }
 
-TWILL_API void twill_pfc_tx_resume_(struct twill_pfc_tx *tx, unsigned n, uint64_t at_ns)
+TWILL_PRIVATE void twill_pfc_tx_resume_(struct twill_pfc_tx *tx, unsigned n, uint64_t at_ns)
 {
     tx->counters.paused_ns[n] += at_ns > tx->since_ns_[n] ? at_ns - tx->since_ns_[n] : 0;
     tx->paused_ = (uint8_t)(tx->paused_ & ~(1u << n));

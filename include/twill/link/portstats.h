@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/link/portstats.h 0.1: port counters, the rates between two samples of them, and a port's health.
+ * Copyright (c) 2026 The twill authors
+ * twill/link/portstats.h 0.2: port counters, the rates between two samples of them, and a port's health.
  *
  * InfiniBand's counters are narrow and stop at their maximum; others wrap; any may be reset between two samples.
  * A comparison says for each counter how far it moved, and whether that is exact or only a lower bound.
@@ -22,7 +23,8 @@
  * Needs: nothing. Threads: one per struct; a config may be shared. Knobs: TWILL_API, TWILL_ASSERT, TWILL_DIV64.
  */
 #ifndef TWILL_LINK_PORTSTATS_H
-#define TWILL_LINK_PORTSTATS_H
+#define TWILL_LINK_PORTSTATS_H 200
+#define TWILL_PORTSTATS_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -41,38 +43,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
-/* shared: count * factor / divisor, rounded down and saturating, by long multiplication that never holds the product */
-#ifndef TWILL_MUL_DIV_
-#define TWILL_MUL_DIV_
-TWILL_API uint64_t twill_mul_div_(uint64_t count, uint64_t factor, uint64_t divisor)
-{
-    uint64_t whole = TWILL_DIV64(count, divisor), part = count - whole * divisor, quotient = 0, remainder = 0;
-    for (int bit = 63; bit >= 0; bit--) {
-        bool carry = remainder >= divisor - remainder;
-        quotient = 2 * quotient + carry;
-        remainder = 2 * remainder - (carry ? divisor : 0);
-        if (factor >> bit & 1) {
-            carry = part >= divisor - remainder;
-            quotient += carry;
-            remainder += part - (carry ? divisor : 0);
-        }
-    }
-    return whole && factor > TWILL_DIV64(~quotient, whole) ? ~0ull : whole * factor + quotient;
-}
 #endif
 /* end shared */
 
@@ -189,6 +159,48 @@ TWILL_API enum twill_portstats_health twill_portstats_port_health(const struct t
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: count * factor / divisor, rounded down and saturating, by long multiplication that never holds the product */
+#ifndef TWILL_MUL_DIV_
+#define TWILL_MUL_DIV_
+TWILL_PRIVATE uint64_t twill_mul_div_(uint64_t count, uint64_t factor, uint64_t divisor)
+{
+    uint64_t whole = TWILL_DIV64(count, divisor), part = count - whole * divisor, quotient = 0, remainder = 0;
+    for (int bit = 63; bit >= 0; bit--) {
+        bool carry = remainder >= divisor - remainder;
+        quotient = 2 * quotient + carry;
+        remainder = 2 * remainder - (carry ? divisor : 0);
+        if (factor >> bit & 1) {
+            carry = part >= divisor - remainder;
+            quotient += carry;
+            remainder += part - (carry ? divisor : 0);
+        }
+    }
+    return whole && factor > TWILL_DIV64(~quotient, whole) ? ~0ull : whole * factor + quotient;
+}
+#endif
+/* end shared */
+
 TWILL_API struct twill_portstats_config twill_portstats_config_infiniband(uint64_t line_bps)
 {
     /* In the order of the counters. */
@@ -266,7 +278,7 @@ TWILL_API const char *twill_portstats_counter_name(enum twill_portstats_counter 
 
 /* -- Counting -- */
 
-TWILL_API uint64_t twill_portstats_highest_(unsigned bits) { return bits ? ~0ull >> (64 - bits) : 0; }
+TWILL_PRIVATE uint64_t twill_portstats_highest_(unsigned bits) { return bits ? ~0ull >> (64 - bits) : 0; }
 
 TWILL_API enum twill_portstats_error twill_portstats_init(struct twill_portstats *port,
                                                           const struct twill_portstats_config *config)
@@ -285,7 +297,7 @@ TWILL_API void twill_portstats_add(struct twill_portstats *port, const struct tw
     port->values[counter] = config->wraps || amount <= highest - value ? (value + amount) & highest : highest;
 }
 
-TWILL_API uint64_t twill_portstats_words_(uint8_t *odd_bytes, uint32_t bytes)
+TWILL_PRIVATE uint64_t twill_portstats_words_(uint8_t *odd_bytes, uint32_t bytes)
 {
     uint64_t all_bytes = (uint64_t)*odd_bytes + bytes;
     *odd_bytes = (uint8_t)(all_bytes & 3);
@@ -309,8 +321,8 @@ TWILL_API void twill_portstats_on_rcv(struct twill_portstats *port, const struct
 /* -- Comparing -- */
 
 /* The most that a wrapping counter can have moved. */
-TWILL_API uint64_t twill_portstats_reach_(const struct twill_portstats_config *config, unsigned counter,
-                                          uint64_t elapsed_ns)
+TWILL_PRIVATE uint64_t twill_portstats_reach_(const struct twill_portstats_config *config, unsigned counter,
+                                              uint64_t elapsed_ns)
 {
     if (counter < TWILL_PORTSTATS_XMIT_DATA || counter > TWILL_PORTSTATS_RCV_PACKETS)
         return twill_portstats_highest_(config->bits[counter]) / 2;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/link/vlarb.h 0.1: service levels to virtual lanes, and InfiniBand's two-table arbiter between the lanes.
+ * Copyright (c) 2026 The twill authors
+ * twill/link/vlarb.h 0.2: service levels to virtual lanes, and InfiniBand's two-table arbiter between the lanes.
  *
  * A packet's service level (SL) picks its virtual lane (VL). When the port is free, VL15 goes first. Then the entries
  * of the high table take turns by weight, and the low table gets what is left, and one packet whenever the high table
@@ -25,7 +26,8 @@
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT.
  */
 #ifndef TWILL_LINK_VLARB_H
-#define TWILL_LINK_VLARB_H
+#define TWILL_LINK_VLARB_H 200
+#define TWILL_VLARB_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -141,6 +143,16 @@ TWILL_API int twill_vlarb_next(struct twill_vlarb *arbiter, const struct twill_v
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
 TWILL_API struct twill_vlarb_config twill_vlarb_config_opensm(void)
 {
     struct twill_vlarb_config config;
@@ -175,8 +187,8 @@ TWILL_API const char *twill_vlarb_strerror(enum twill_vlarb_error error)
 
 /* -- The arbiter -- */
 
-TWILL_API void twill_vlarb_table_init_(struct twill_vlarb_table_ *table, const struct twill_vlarb_entry *entries,
-                                       unsigned max_vls)
+TWILL_PRIVATE void twill_vlarb_table_init_(struct twill_vlarb_table_ *table, const struct twill_vlarb_entry *entries,
+                                           unsigned max_vls)
 {
     for (unsigned i = 0; i < TWILL_VLARB_MAX_ENTRIES; i++) {
         struct twill_vlarb_entry entry = {(uint8_t)(entries[i].vl % max_vls), entries[i].weight_blocks};
@@ -224,14 +236,14 @@ TWILL_API uint32_t twill_vlarb_starved_sls(const struct twill_vlarb *arbiter)
     return starved;
 }
 
-TWILL_API bool twill_vlarb_ready_(const struct twill_vlarb_lane *lane)
+TWILL_PRIVATE bool twill_vlarb_ready_(const struct twill_vlarb_lane *lane)
 {
     return lane->packet_bytes && (lane->packet_bytes - 1) / 64 < lane->credit_blocks;
 }
 
 /* Moves the turn to the next entry that is ready and, with its weight added, out of debt. Small weights beside large
  * packets would take many laps, so the laps in which nobody sends are credited at once. */
-TWILL_API bool twill_vlarb_advance_(struct twill_vlarb_table_ *table, const struct twill_vlarb_lane *lanes)
+TWILL_PRIVATE bool twill_vlarb_advance_(struct twill_vlarb_table_ *table, const struct twill_vlarb_lane *lanes)
 {
     uint32_t fewest_laps = ~0u, winner = 0;
     for (uint32_t step = 0, i = table->turn; step < table->count && fewest_laps; step++) {
@@ -262,12 +274,13 @@ TWILL_API bool twill_vlarb_advance_(struct twill_vlarb_table_ *table, const stru
 }
 
 /* No link has packets this large, and balances stay far from overflow. */
-TWILL_API uint32_t twill_vlarb_charge_(const struct twill_vlarb_lane *lane)
+TWILL_PRIVATE uint32_t twill_vlarb_charge_(const struct twill_vlarb_lane *lane)
 {
     return lane->packet_bytes < 1u << 30 ? lane->packet_bytes : 1u << 30;
 }
 
-TWILL_API int twill_vlarb_serve_(struct twill_vlarb_table_ *table, const struct twill_vlarb_lane *lanes, bool forgive)
+TWILL_PRIVATE int twill_vlarb_serve_(struct twill_vlarb_table_ *table, const struct twill_vlarb_lane *lanes,
+                                     bool forgive)
 {
     bool keeps_turn =
         table->balance_bytes[table->turn] > 0 && twill_vlarb_ready_(&lanes[table->entries[table->turn].vl]);
@@ -306,7 +319,7 @@ struct twill_vlarb_cursor_ {
 };
 
 /* Steps over `word`, which is in lower case, if it comes next in either case. */
-TWILL_API bool twill_vlarb_take_(struct twill_vlarb_cursor_ *cursor, const char *word)
+TWILL_PRIVATE bool twill_vlarb_take_(struct twill_vlarb_cursor_ *cursor, const char *word)
 {
     const char *at = cursor->at;
     for (; *word; word++, at++)
@@ -317,7 +330,7 @@ TWILL_API bool twill_vlarb_take_(struct twill_vlarb_cursor_ *cursor, const char 
 }
 
 /* Steps over spaces, no-break spaces and the quotes that OpenSM allows around a value. False if there were none. */
-TWILL_API bool twill_vlarb_skip_blanks_(struct twill_vlarb_cursor_ *cursor)
+TWILL_PRIVATE bool twill_vlarb_skip_blanks_(struct twill_vlarb_cursor_ *cursor)
 {
     const char *start = cursor->at;
     while (twill_vlarb_take_(cursor, " ") || twill_vlarb_take_(cursor, "\t") || twill_vlarb_take_(cursor, "\xc2\xa0") ||
@@ -326,8 +339,8 @@ TWILL_API bool twill_vlarb_skip_blanks_(struct twill_vlarb_cursor_ *cursor)
     return cursor->at != start;
 }
 
-TWILL_API enum twill_vlarb_error twill_vlarb_number_(struct twill_vlarb_cursor_ *cursor, uint8_t *value,
-                                                     unsigned highest, enum twill_vlarb_error out_of_range)
+TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_number_(struct twill_vlarb_cursor_ *cursor, uint8_t *value,
+                                                         unsigned highest, enum twill_vlarb_error out_of_range)
 {
     twill_vlarb_skip_blanks_(cursor);
     struct twill_vlarb_cursor_ digits = *cursor;
@@ -355,7 +368,7 @@ TWILL_API enum twill_vlarb_error twill_vlarb_number_(struct twill_vlarb_cursor_ 
 }
 
 /* What follows an item of a list: a comma, the end, or both. */
-TWILL_API enum twill_vlarb_error twill_vlarb_comma_(struct twill_vlarb_cursor_ *cursor)
+TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_comma_(struct twill_vlarb_cursor_ *cursor)
 {
     if (cursor->at < cursor->end && !twill_vlarb_take_(cursor, ","))
         return TWILL_VLARB_ERR_COMMA;
@@ -363,9 +376,9 @@ TWILL_API enum twill_vlarb_error twill_vlarb_comma_(struct twill_vlarb_cursor_ *
     return TWILL_VLARB_OK;
 }
 
-TWILL_API enum twill_vlarb_error twill_vlarb_numbers_(struct twill_vlarb_cursor_ *cursor, uint8_t *numbers,
-                                                      unsigned room, unsigned highest,
-                                                      enum twill_vlarb_error out_of_range)
+TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_numbers_(struct twill_vlarb_cursor_ *cursor, uint8_t *numbers,
+                                                          unsigned room, unsigned highest,
+                                                          enum twill_vlarb_error out_of_range)
 {
     __builtin_memset(numbers, 0, room);
     for (unsigned i = 0; i < room; i++) {
@@ -378,8 +391,8 @@ TWILL_API enum twill_vlarb_error twill_vlarb_numbers_(struct twill_vlarb_cursor_
     return TWILL_VLARB_ERR_TOO_MANY;
 }
 
-TWILL_API enum twill_vlarb_error twill_vlarb_entries_(struct twill_vlarb_cursor_ *cursor,
-                                                      struct twill_vlarb_entry *entries)
+TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_entries_(struct twill_vlarb_cursor_ *cursor,
+                                                          struct twill_vlarb_entry *entries)
 {
     __builtin_memset(entries, 0, TWILL_VLARB_MAX_ENTRIES * sizeof *entries);
     for (unsigned i = 0; i < TWILL_VLARB_MAX_ENTRIES; i++) {
@@ -397,7 +410,7 @@ TWILL_API enum twill_vlarb_error twill_vlarb_entries_(struct twill_vlarb_cursor_
 }
 
 /* Steps over an option's name, if it comes next as a whole word. */
-TWILL_API bool twill_vlarb_take_name_(struct twill_vlarb_cursor_ *cursor, const char *name)
+TWILL_PRIVATE bool twill_vlarb_take_name_(struct twill_vlarb_cursor_ *cursor, const char *name)
 {
     struct twill_vlarb_cursor_ rest = *cursor;
     if (!twill_vlarb_take_(&rest, name) || !(twill_vlarb_skip_blanks_(&rest) || rest.at == rest.end))
@@ -406,7 +419,7 @@ TWILL_API bool twill_vlarb_take_name_(struct twill_vlarb_cursor_ *cursor, const 
     return true;
 }
 
-TWILL_API bool twill_vlarb_is_all_(struct twill_vlarb_cursor_ cursor, const char *word)
+TWILL_PRIVATE bool twill_vlarb_is_all_(struct twill_vlarb_cursor_ cursor, const char *word)
 {
     bool found = twill_vlarb_take_(&cursor, word);
     twill_vlarb_skip_blanks_(&cursor);
@@ -414,8 +427,8 @@ TWILL_API bool twill_vlarb_is_all_(struct twill_vlarb_cursor_ cursor, const char
 }
 
 /* One option from its name on, after the prefix that names a kind of port. */
-TWILL_API enum twill_vlarb_error twill_vlarb_option_(struct twill_vlarb_cursor_ *cursor,
-                                                     struct twill_vlarb_config *config)
+TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_option_(struct twill_vlarb_cursor_ *cursor,
+                                                         struct twill_vlarb_config *config)
 {
     if (twill_vlarb_take_name_(cursor, "vlarb_high"))
         return twill_vlarb_is_all_(*cursor, "(null)") ? TWILL_VLARB_OK : twill_vlarb_entries_(cursor, config->high);
@@ -438,7 +451,7 @@ TWILL_API enum twill_vlarb_error twill_vlarb_option_(struct twill_vlarb_cursor_ 
 }
 
 /* The kind of port that a line's option is for, or -1 if the line is about something else. */
-TWILL_API int twill_vlarb_port_of_(struct twill_vlarb_cursor_ *cursor)
+TWILL_PRIVATE int twill_vlarb_port_of_(struct twill_vlarb_cursor_ *cursor)
 {
     twill_vlarb_take_(cursor, "\xef\xbb\xbf");
     twill_vlarb_skip_blanks_(cursor);
@@ -453,8 +466,8 @@ TWILL_API int twill_vlarb_port_of_(struct twill_vlarb_cursor_ *cursor)
 }
 
 /* Applies the options of one kind of port, or of all kinds when `port` is negative. */
-TWILL_API enum twill_vlarb_error twill_vlarb_pass_(struct twill_vlarb_config *config, const char *text, size_t bytes,
-                                                   int port, struct twill_vlarb_position *where)
+TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_pass_(struct twill_vlarb_config *config, const char *text,
+                                                       size_t bytes, int port, struct twill_vlarb_position *where)
 {
     for (size_t start = 0, stop, line = 1; start < bytes; start = stop + 1, line++) {
         struct twill_vlarb_cursor_ cursor = {text + start, NULL};

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/256b257b.h 0.1: 256b/257b transcoding, of IEEE 802.3 Clauses 91 and 119.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/256b257b.h 0.2: 256b/257b transcoding, of IEEE 802.3 Clauses 91 and 119.
  *
  * Four 66-bit blocks become one group of 257 bits, which makes room for Reed-Solomon parity. Blocks come as parallel
  * arrays of headers (2 for data, 1 for control) and payloads. Groups lie end to end, bit 0 of byte 0 first.
@@ -18,7 +19,8 @@
  * Needs: nothing. Threads: any; there is no state but the caller's. Knobs: TWILL_API, TWILL_SIMD, TWILL_CPU_HAS.
  */
 #ifndef TWILL_PHY_256B257B_H
-#define TWILL_PHY_256B257B_H
+#define TWILL_PHY_256B257B_H 200
+#define TWILL_256B257B_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -37,56 +39,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: vector kernels */
-#ifndef TWILL_SIMD
-#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && \
-    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
-#define TWILL_SIMD 1
-#else
-#define TWILL_SIMD 0
-#endif
-#endif
-#if TWILL_SIMD && defined(__x86_64__)
-#include <immintrin.h>
-#ifndef TWILL_CPU_HAS
-#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
-#endif
-#elif TWILL_SIMD && defined(__aarch64__)
-#include <arm_neon.h>
-#endif
-/* end shared */
-
-/* shared: little-endian words at any alignment */
-#ifndef TWILL_LE64_
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define TWILL_LE64_(word) __builtin_bswap64(word)
-#else
-#define TWILL_LE64_(word) (word)
-#endif
-TWILL_API uint64_t twill_load_le64_(const void *from)
-{
-    uint64_t word;
-    __builtin_memcpy(&word, from, 8);
-    return TWILL_LE64_(word);
-}
-TWILL_API void twill_store_le64_(void *to, uint64_t word)
-{
-    word = TWILL_LE64_(word);
-    __builtin_memcpy(to, &word, 8);
-}
 #endif
 /* end shared */
 
@@ -113,10 +65,70 @@ TWILL_API void twill_256b257b_mark_bad(uint8_t *headers, size_t groups);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: vector kernels */
+#ifndef TWILL_SIMD
+#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && !defined(_MSC_VER) && \
+    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
+#define TWILL_SIMD 1
+#else
+#define TWILL_SIMD 0
+#endif
+#endif
+#if TWILL_SIMD && defined(__x86_64__)
+#include <immintrin.h>
+#ifndef TWILL_CPU_HAS
+#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
+#endif
+#elif TWILL_SIMD && defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+/* end shared */
+
+/* shared: little-endian words at any alignment */
+#ifndef TWILL_LE64_
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define TWILL_LE64_(word) __builtin_bswap64(word)
+#else
+#define TWILL_LE64_(word) (word)
+#endif
+TWILL_PRIVATE uint64_t twill_load_le64_(const void *from)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, from, 8);
+    return TWILL_LE64_(word);
+}
+TWILL_PRIVATE void twill_store_le64_(void *to, uint64_t word)
+{
+    word = TWILL_LE64_(word);
+    __builtin_memcpy(to, &word, 8);
+}
+#endif
+/* end shared */
+
 /* A group is a flag, set if all four blocks are data, and a body of four words. With control blocks, the body opens
  * with a data flag for each block; the first control block pays for those with the high nibble of its type. */
 
-TWILL_API void twill_256b257b_squeeze_(uint64_t body[4], const uint8_t *headers, const uint64_t *payloads)
+TWILL_PRIVATE void twill_256b257b_squeeze_(uint64_t body[4], const uint8_t *headers, const uint64_t *payloads)
 {
     unsigned flags = 0, valid = 1, first = 0;
     for (unsigned i = 0; i < 4; i++) {
@@ -133,7 +145,7 @@ TWILL_API void twill_256b257b_squeeze_(uint64_t body[4], const uint8_t *headers,
 }
 
 /* Turns a body into its payloads, in place. Returns false for an invalid group. */
-TWILL_API bool twill_256b257b_expand_(bool scrambled, uint64_t previous, uint8_t *headers, uint64_t *payloads)
+TWILL_PRIVATE bool twill_256b257b_expand_(bool scrambled, uint64_t previous, uint8_t *headers, uint64_t *payloads)
 {
     const uint64_t high_of_low = 0xf12c4a97865b3de0u; /* nibble n: the high nibble of the type that ends in n */
     unsigned flags = (unsigned)(payloads[0] & 15), first = 0;
@@ -159,7 +171,7 @@ typedef void twill_256b257b_put_(uint8_t *out, const uint64_t *body, unsigned up
 typedef void twill_256b257b_get_(uint64_t *body, const uint8_t *in, unsigned down);
 
 #if TWILL_SIMD && defined(__aarch64__)
-TWILL_API void twill_256b257b_put_baseline_(uint8_t *out, const uint64_t *body, unsigned up, uint64_t first)
+TWILL_PRIVATE void twill_256b257b_put_baseline_(uint8_t *out, const uint64_t *body, unsigned up, uint64_t first)
 {
     int64x2_t left = vdupq_n_s64(up), right = vdupq_n_s64((int64_t)up - 64);
     uint64x2_t low = vld1q_u64(body), high = vld1q_u64(body + 2), zero = vdupq_n_u64(0);
@@ -168,14 +180,14 @@ TWILL_API void twill_256b257b_put_baseline_(uint8_t *out, const uint64_t *body, 
     vst1q_u8(out + 16, vreinterpretq_u8_u64(vshlq_u64(high, left) | vshlq_u64(vextq_u64(low, high, 1), right)));
 }
 
-TWILL_API void twill_256b257b_get_baseline_(uint64_t *body, const uint8_t *in, unsigned down)
+TWILL_PRIVATE void twill_256b257b_get_baseline_(uint64_t *body, const uint8_t *in, unsigned down)
 {
     int8x16_t right = vdupq_n_s8((int8_t) - (int)down), left = vdupq_n_s8((int8_t)(8 - down));
     vst1q_u64(body, vreinterpretq_u64_u8(vshlq_u8(vld1q_u8(in), right) | vshlq_u8(vld1q_u8(in + 1), left)));
     vst1q_u64(body + 2, vreinterpretq_u64_u8(vshlq_u8(vld1q_u8(in + 16), right) | vshlq_u8(vld1q_u8(in + 17), left)));
 }
 #else
-TWILL_API void twill_256b257b_put_baseline_(uint8_t *out, const uint64_t *body, unsigned up, uint64_t first)
+TWILL_PRIVATE void twill_256b257b_put_baseline_(uint8_t *out, const uint64_t *body, unsigned up, uint64_t first)
 {
     uint64_t w0 = body[0], w1 = body[1], w2 = body[2], w3 = body[3];
     twill_store_le64_(out, w0 << up ^ first);
@@ -184,7 +196,7 @@ TWILL_API void twill_256b257b_put_baseline_(uint8_t *out, const uint64_t *body, 
     twill_store_le64_(out + 24, w3 << up | w2 >> (64 - up));
 }
 
-TWILL_API void twill_256b257b_get_baseline_(uint64_t *body, const uint8_t *in, unsigned down)
+TWILL_PRIVATE void twill_256b257b_get_baseline_(uint64_t *body, const uint8_t *in, unsigned down)
 {
     body[0] = twill_load_le64_(in) >> down | twill_load_le64_(in + 1) << (8 - down);
     body[1] = twill_load_le64_(in + 8) >> down | twill_load_le64_(in + 9) << (8 - down);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/64b66b.h 0.1: the 64b/66b line code of IEEE 802.3 Clauses 49 and 82.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/64b66b.h 0.2: the 64b/66b line code of IEEE 802.3 Clauses 49 and 82.
  *
  * A block is a 2-bit header and a 64-bit payload; bit 0 of each goes first. Bulk calls keep the two in parallel
  * arrays. Every stage can be called alone:
@@ -36,7 +37,8 @@
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT, TWILL_SIMD, TWILL_CPU_HAS.
  */
 #ifndef TWILL_PHY_64B66B_H
-#define TWILL_PHY_64B66B_H
+#define TWILL_PHY_64B66B_H 200
+#define TWILL_64B66B_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -55,56 +57,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: vector kernels */
-#ifndef TWILL_SIMD
-#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && \
-    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
-#define TWILL_SIMD 1
-#else
-#define TWILL_SIMD 0
-#endif
-#endif
-#if TWILL_SIMD && defined(__x86_64__)
-#include <immintrin.h>
-#ifndef TWILL_CPU_HAS
-#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
-#endif
-#elif TWILL_SIMD && defined(__aarch64__)
-#include <arm_neon.h>
-#endif
-/* end shared */
-
-/* shared: little-endian words at any alignment */
-#ifndef TWILL_LE64_
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define TWILL_LE64_(word) __builtin_bswap64(word)
-#else
-#define TWILL_LE64_(word) (word)
-#endif
-TWILL_API uint64_t twill_load_le64_(const void *from)
-{
-    uint64_t word;
-    __builtin_memcpy(&word, from, 8);
-    return TWILL_LE64_(word);
-}
-TWILL_API void twill_store_le64_(void *to, uint64_t word)
-{
-    word = TWILL_LE64_(word);
-    __builtin_memcpy(to, &word, 8);
-}
 #endif
 /* end shared */
 
@@ -346,6 +298,66 @@ TWILL_API size_t twill_64b66b_rx_blocks(struct twill_64b66b_rx *rx, uint8_t *hea
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: vector kernels */
+#ifndef TWILL_SIMD
+#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && !defined(_MSC_VER) && \
+    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
+#define TWILL_SIMD 1
+#else
+#define TWILL_SIMD 0
+#endif
+#endif
+#if TWILL_SIMD && defined(__x86_64__)
+#include <immintrin.h>
+#ifndef TWILL_CPU_HAS
+#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
+#endif
+#elif TWILL_SIMD && defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+/* end shared */
+
+/* shared: little-endian words at any alignment */
+#ifndef TWILL_LE64_
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define TWILL_LE64_(word) __builtin_bswap64(word)
+#else
+#define TWILL_LE64_(word) (word)
+#endif
+TWILL_PRIVATE uint64_t twill_load_le64_(const void *from)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, from, 8);
+    return TWILL_LE64_(word);
+}
+TWILL_PRIVATE void twill_store_le64_(void *to, uint64_t word)
+{
+    word = TWILL_LE64_(word);
+    __builtin_memcpy(to, &word, 8);
+}
+#endif
+/* end shared */
+
 #define TWILL_64B66B_EACH_BYTE_ 0x0101010101010101u
 #define TWILL_64B66B_IDLE_PAYLOAD_ 0x1eu
 #define TWILL_64B66B_ERROR_PAYLOAD_ 0x3c78f1e3c78f1e1eu
@@ -386,7 +398,7 @@ TWILL_API const char *twill_64b66b_strerror(enum twill_64b66b_error error)
     return "unknown error";
 }
 
-TWILL_API enum twill_64b66b_error twill_64b66b_check_(struct twill_64b66b_config config)
+TWILL_PRIVATE enum twill_64b66b_error twill_64b66b_check_(struct twill_64b66b_config config)
 {
     if ((unsigned)config.clause > TWILL_64B66B_CLAUSE_82)
         return TWILL_64B66B_ERR_CLAUSE;
@@ -408,13 +420,13 @@ TWILL_INLINE_ enum twill_64b66b_error twill_64b66b_reset_(void *object, size_t b
     return error;
 }
 
-TWILL_API uint64_t twill_64b66b_low_bytes_(uint64_t word, unsigned count)
+TWILL_PRIVATE uint64_t twill_64b66b_low_bytes_(uint64_t word, unsigned count)
 {
     return word & (((uint64_t)1 << 8 * count) - 1);
 }
 
 /* How many of the first `count` bytes equal `value`, up to the first that does not. */
-TWILL_API size_t twill_64b66b_run_(const uint8_t *bytes, uint8_t value, size_t count)
+TWILL_PRIVATE size_t twill_64b66b_run_(const uint8_t *bytes, uint8_t value, size_t count)
 {
     size_t n = 0;
     while (count - n >= 8 && twill_load_le64_(bytes + n) == value * TWILL_64B66B_EACH_BYTE_)
@@ -425,7 +437,7 @@ TWILL_API size_t twill_64b66b_run_(const uint8_t *bytes, uint8_t value, size_t c
 }
 
 /* Copies between payloads and their bytes in wire order, in either direction. */
-TWILL_API void twill_64b66b_copy_words_(void *to, const void *from, size_t count)
+TWILL_PRIVATE void twill_64b66b_copy_words_(void *to, const void *from, size_t count)
 {
 #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
     for (size_t i = 0; i < count; i++) {
@@ -457,27 +469,27 @@ TWILL_INLINE_ bool twill_64b66b_translate_(enum twill_64b66b_clause clause, bool
     return true;
 }
 
-TWILL_API bool twill_64b66b_to_codes_(enum twill_64b66b_clause clause, uint64_t *payload, uint64_t data, unsigned first,
-                                      unsigned end)
+TWILL_PRIVATE bool twill_64b66b_to_codes_(enum twill_64b66b_clause clause, uint64_t *payload, uint64_t data,
+                                          unsigned first, unsigned end)
 {
     return twill_64b66b_translate_(clause, true, payload, data, first, end);
 }
 
-TWILL_API bool twill_64b66b_to_characters_(enum twill_64b66b_clause clause, uint64_t *data, uint64_t payload,
-                                           unsigned first, unsigned end)
+TWILL_PRIVATE bool twill_64b66b_to_characters_(enum twill_64b66b_clause clause, uint64_t *data, uint64_t payload,
+                                               unsigned first, unsigned end)
 {
     return twill_64b66b_translate_(clause, false, data, payload, first, end);
 }
 
 /* An ordered set in lane 0 or 4: its three data bytes stay in place, and its first character becomes a 4-bit code. */
-TWILL_API bool twill_64b66b_encode_set_(uint64_t *payload, uint64_t data, unsigned lane)
+TWILL_PRIVATE bool twill_64b66b_encode_set_(uint64_t *payload, uint64_t data, unsigned lane)
 {
     uint8_t character = (uint8_t)(data >> 8 * lane);
     *payload |= (data & (uint64_t)0xffffff00u << 8 * lane) | (uint64_t)(character == 0x5c ? 15 : 0) << (32 + lane);
     return character == TWILL_64B66B_SEQUENCE || character == 0x5c;
 }
 
-TWILL_API bool twill_64b66b_decode_set_(uint64_t *data, uint64_t payload, unsigned lane)
+TWILL_PRIVATE bool twill_64b66b_decode_set_(uint64_t *data, uint64_t payload, unsigned lane)
 {
     uint64_t code = payload >> (32 + lane) & 15;
     *data |= (payload & (uint64_t)0xffffff00u << 8 * lane) | (uint64_t)(code ? 0x5c : TWILL_64B66B_SEQUENCE)
@@ -485,19 +497,19 @@ TWILL_API bool twill_64b66b_decode_set_(uint64_t *data, uint64_t payload, unsign
     return code == 0 || code == 15;
 }
 
-TWILL_API bool twill_64b66b_has_error_character_(uint64_t data)
+TWILL_PRIVATE bool twill_64b66b_has_error_character_(uint64_t data)
 {
     uint64_t difference = data ^ TWILL_64B66B_ERROR * TWILL_64B66B_EACH_BYTE_;
     return ((difference - TWILL_64B66B_EACH_BYTE_) & ~difference & 0x80 * TWILL_64B66B_EACH_BYTE_) != 0;
 }
 
-TWILL_API enum twill_64b66b_class twill_64b66b_class_if_(bool valid, enum twill_64b66b_class kind)
+TWILL_PRIVATE enum twill_64b66b_class twill_64b66b_class_if_(bool valid, enum twill_64b66b_class kind)
 {
     return valid ? kind : TWILL_64B66B_CLASS_ERROR;
 }
 
-TWILL_API enum twill_64b66b_class twill_64b66b_encode_control_(enum twill_64b66b_clause clause, uint64_t *payload,
-                                                               uint64_t data, unsigned control)
+TWILL_PRIVATE enum twill_64b66b_class twill_64b66b_encode_control_(enum twill_64b66b_clause clause, uint64_t *payload,
+                                                                   uint64_t data, unsigned control)
 {
     unsigned lane = 0;
     while (!(control >> lane & 1))
@@ -549,11 +561,11 @@ TWILL_API enum twill_64b66b_class twill_64b66b_encode(enum twill_64b66b_clause c
 }
 
 /* The data characters of a terminate type: bits 4..6 of the type, by the luck of the code table. */
-TWILL_API unsigned twill_64b66b_terminate_lane_(uint64_t payload) { return (unsigned)(payload >> 4 & 7); }
+TWILL_PRIVATE unsigned twill_64b66b_terminate_lane_(uint64_t payload) { return (unsigned)(payload >> 4 & 7); }
 
 /* The control blocks that are not a start in lane 0, a terminate, or all idles. */
-TWILL_API enum twill_64b66b_class twill_64b66b_decode_rare_(enum twill_64b66b_clause clause,
-                                                            struct twill_64b66b_word *word, uint64_t payload)
+TWILL_PRIVATE enum twill_64b66b_class twill_64b66b_decode_rare_(enum twill_64b66b_clause clause,
+                                                                struct twill_64b66b_word *word, uint64_t payload)
 {
     unsigned type = (unsigned)(payload & 0xff);
     uint64_t *data = &word->data;
@@ -582,7 +594,7 @@ TWILL_API enum twill_64b66b_class twill_64b66b_decode_rare_(enum twill_64b66b_cl
     return twill_64b66b_class_if_(valid, TWILL_64B66B_CLASS_CONTROL);
 }
 
-TWILL_API struct twill_64b66b_word twill_64b66b_error_word_(void)
+TWILL_PRIVATE struct twill_64b66b_word twill_64b66b_error_word_(void)
 {
     struct twill_64b66b_word word = {TWILL_64B66B_ERROR * TWILL_64B66B_EACH_BYTE_, 0xff};
     return word;
@@ -628,7 +640,7 @@ TWILL_API enum twill_64b66b_class twill_64b66b_decode(enum twill_64b66b_clause c
     return kind;
 }
 
-TWILL_API void twill_64b66b_fill_(uint8_t *headers, uint64_t *payloads, uint64_t payload, size_t count)
+TWILL_PRIVATE void twill_64b66b_fill_(uint8_t *headers, uint64_t *payloads, uint64_t payload, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         headers[i] = TWILL_64B66B_HEADER_CONTROL;
@@ -649,7 +661,8 @@ TWILL_API void twill_64b66b_local_fault(enum twill_64b66b_clause clause, uint8_t
 
 /* ---- Sequence machines. A state is named by the class that leads into it; a start leads into DATA. ---- */
 
-TWILL_API enum twill_64b66b_class twill_64b66b_next_state_(enum twill_64b66b_class state, enum twill_64b66b_class kind)
+TWILL_PRIVATE enum twill_64b66b_class twill_64b66b_next_state_(enum twill_64b66b_class state,
+                                                               enum twill_64b66b_class kind)
 {
     bool between_frames = state == TWILL_64B66B_CLASS_CONTROL || state == TWILL_64B66B_CLASS_TERMINATE;
     if (kind == TWILL_64B66B_CLASS_START)
@@ -659,7 +672,7 @@ TWILL_API enum twill_64b66b_class twill_64b66b_next_state_(enum twill_64b66b_cla
     return twill_64b66b_class_if_(!between_frames, kind);
 }
 
-TWILL_API bool twill_64b66b_voids_terminate_(enum twill_64b66b_class state, enum twill_64b66b_class kind)
+TWILL_PRIVATE bool twill_64b66b_voids_terminate_(enum twill_64b66b_class state, enum twill_64b66b_class kind)
 {
     return state == TWILL_64B66B_CLASS_TERMINATE && kind != TWILL_64B66B_CLASS_CONTROL &&
            kind != TWILL_64B66B_CLASS_START;
@@ -790,7 +803,7 @@ TWILL_API bool twill_64b66b_framer_start(struct twill_64b66b_framer *framer, con
     return true;
 }
 
-TWILL_API void twill_64b66b_data_blocks_(uint8_t *headers, uint64_t *payloads, const uint8_t *data, size_t count)
+TWILL_PRIVATE void twill_64b66b_data_blocks_(uint8_t *headers, uint64_t *payloads, const uint8_t *data, size_t count)
 {
     if (count < 8 || count > 16) {
         __builtin_memset(headers, TWILL_64B66B_HEADER_DATA, count);
@@ -847,7 +860,7 @@ TWILL_API enum twill_64b66b_error twill_64b66b_deframer_init(struct twill_64b66b
 }
 
 /* Appends the first `count` characters of a word. */
-TWILL_API void twill_64b66b_append_(struct twill_64b66b_deframer *deframer, uint64_t data, unsigned count)
+TWILL_PRIVATE void twill_64b66b_append_(struct twill_64b66b_deframer *deframer, uint64_t data, unsigned count)
 {
     if (!deframer->preamble_left_ && deframer->capacity_ - deframer->bytes_ >= 8) {
         twill_store_le64_(deframer->buffer_ + deframer->bytes_, data);
@@ -864,7 +877,7 @@ TWILL_API void twill_64b66b_append_(struct twill_64b66b_deframer *deframer, uint
     }
 }
 
-TWILL_API struct twill_64b66b_frame twill_64b66b_end_frame_(struct twill_64b66b_deframer *deframer, bool terminated)
+TWILL_PRIVATE struct twill_64b66b_frame twill_64b66b_end_frame_(struct twill_64b66b_deframer *deframer, bool terminated)
 {
     struct twill_64b66b_frame frame = {deframer->buffer_, deframer->bytes_, TWILL_64B66B_FRAME_GOOD};
     deframer->in_frame_ = false;
@@ -1050,7 +1063,7 @@ TWILL_INLINE_ uint64x2_t twill_64b66b_times_p_neon_(uint64x2_t x, uint64x2_t bef
     return x ^ TWILL_64B66B_DELAY_NEON_(x, x_64, 39) ^ TWILL_64B66B_DELAY_NEON_(x, x_64, 58);
 }
 
-TWILL_API size_t twill_64b66b_scramble_neon_(uint64_t state, uint8_t *out, const uint8_t *in, size_t words)
+TWILL_PRIVATE size_t twill_64b66b_scramble_neon_(uint64_t state, uint8_t *out, const uint8_t *in, size_t words)
 {
     const uint64x2_t zero = vdupq_n_u64(0);
     uint64x2_t x0 = zero, x1 = zero, y1 = zero, y2 = zero, seed = vsetq_lane_u64(state ^ state >> 19, zero, 0);
@@ -1066,7 +1079,7 @@ TWILL_API size_t twill_64b66b_scramble_neon_(uint64_t state, uint8_t *out, const
     return words & ~(size_t)1;
 }
 
-TWILL_API size_t twill_64b66b_descramble_neon_(uint64_t state, uint8_t *out, const uint8_t *in, size_t words)
+TWILL_PRIVATE size_t twill_64b66b_descramble_neon_(uint64_t state, uint8_t *out, const uint8_t *in, size_t words)
 {
     uint64x2_t before = vdupq_n_u64(state << 6);
     for (size_t i = 0; i + 2 <= words; i += 2) {
@@ -1187,7 +1200,8 @@ TWILL_64B66B_AVX2_ void twill_64b66b_pack_avx2_(uint8_t *line, const uint8_t *he
     }
 }
 #elif TWILL_SIMD && defined(__aarch64__)
-TWILL_API void twill_64b66b_pack_neon_(uint8_t *line, const uint8_t *headers, const uint64_t *payloads, size_t fours)
+TWILL_PRIVATE void twill_64b66b_pack_neon_(uint8_t *line, const uint8_t *headers, const uint64_t *payloads,
+                                           size_t fours)
 {
     const int64x2_t first_at = vcombine_s64(vdup_n_s64(0), vdup_n_s64(2));
     for (; fours; fours--, line += 33, headers += 4, payloads += 4) {
@@ -1205,7 +1219,8 @@ TWILL_API void twill_64b66b_pack_neon_(uint8_t *line, const uint8_t *headers, co
 }
 #endif
 
-TWILL_API void twill_64b66b_pack_fours_(uint8_t *line, const uint8_t *headers, const uint64_t *payloads, size_t fours)
+TWILL_PRIVATE void twill_64b66b_pack_fours_(uint8_t *line, const uint8_t *headers, const uint64_t *payloads,
+                                            size_t fours)
 {
 #if TWILL_SIMD && defined(__x86_64__)
     if (TWILL_CPU_HAS("avx2")) {
@@ -1225,8 +1240,8 @@ TWILL_API void twill_64b66b_pack_fours_(uint8_t *line, const uint8_t *headers, c
 }
 
 /* Writes whole bytes only, and returns how many. `*held` has the `*held_bits` bits that precede and then follow. */
-TWILL_API size_t twill_64b66b_pack_bytes_(uint8_t *line, uint8_t *held, uint8_t *held_bits, const uint8_t *headers,
-                                          const uint64_t *payloads, size_t count)
+TWILL_PRIVATE size_t twill_64b66b_pack_bytes_(uint8_t *line, uint8_t *held, uint8_t *held_bits, const uint8_t *headers,
+                                              const uint64_t *payloads, size_t count)
 {
     uint8_t *at = line;
     uint64_t waiting = *held;
@@ -1282,8 +1297,8 @@ TWILL_64B66B_AVX2_ size_t twill_64b66b_unpack_avx2_(uint8_t *headers, uint64_t *
     return i;
 }
 #elif TWILL_SIMD && defined(__aarch64__)
-TWILL_API size_t twill_64b66b_unpack_neon_(uint8_t *headers, uint64_t *payloads, const uint8_t *line, unsigned shift,
-                                           size_t count)
+TWILL_PRIVATE size_t twill_64b66b_unpack_neon_(uint8_t *headers, uint64_t *payloads, const uint8_t *line,
+                                               unsigned shift, size_t count)
 {
     size_t i = 0;
     for (; i + 4 <= count; i += 4, line += 33) {
@@ -1328,13 +1343,13 @@ TWILL_API void twill_64b66b_unpack(uint8_t *headers, uint64_t *payloads, const u
 
 /* ---- Block lock and hi-BER ---- */
 
-TWILL_API bool twill_64b66b_header_valid_(uint8_t header)
+TWILL_PRIVATE bool twill_64b66b_header_valid_(uint8_t header)
 {
     return header == TWILL_64B66B_HEADER_DATA || header == TWILL_64B66B_HEADER_CONTROL;
 }
 
 /* How many of the first `count` two-bit headers are valid, up to the first that is not. */
-TWILL_API size_t twill_64b66b_valid_run_(const uint8_t *headers, size_t count)
+TWILL_PRIVATE size_t twill_64b66b_valid_run_(const uint8_t *headers, size_t count)
 {
     size_t n = 0;
     for (; count - n >= 8; n += 8) {
@@ -1359,7 +1374,7 @@ TWILL_API enum twill_64b66b_error twill_64b66b_lock_init(struct twill_64b66b_loc
 }
 
 /* Counts headers that leave a lock standing. */
-TWILL_API void twill_64b66b_lock_advance_(struct twill_64b66b_lock *lock, size_t count)
+TWILL_PRIVATE void twill_64b66b_lock_advance_(struct twill_64b66b_lock *lock, size_t count)
 {
     if (lock->seen_ + count >= lock->window_)
         lock->bad_ = 0;
@@ -1394,14 +1409,14 @@ TWILL_API enum twill_64b66b_error twill_64b66b_ber_init(struct twill_64b66b_ber 
     return TWILL_64B66B_OK;
 }
 
-TWILL_API void twill_64b66b_ber_restart_(struct twill_64b66b_ber *ber)
+TWILL_PRIVATE void twill_64b66b_ber_restart_(struct twill_64b66b_ber *ber)
 {
     ber->high = false;
     ber->seen_ = ber->bad_ = 0;
 }
 
 /* Counts headers of which none but the first is bad. */
-TWILL_API void twill_64b66b_ber_advance_(struct twill_64b66b_ber *ber, size_t count)
+TWILL_PRIVATE void twill_64b66b_ber_advance_(struct twill_64b66b_ber *ber, size_t count)
 {
     if (!ber->window_)
         return;
@@ -1460,8 +1475,8 @@ TWILL_API enum twill_64b66b_error twill_64b66b_rx_init(struct twill_64b66b_rx *r
 }
 
 /* Passes unpacked blocks by the lock and the monitor. Stops after a slip, and returns how many it took. */
-TWILL_API size_t twill_64b66b_rx_judge_(struct twill_64b66b_rx *rx, uint8_t *headers, uint64_t *payloads, size_t count,
-                                        bool *slip)
+TWILL_PRIVATE size_t twill_64b66b_rx_judge_(struct twill_64b66b_rx *rx, uint8_t *headers, uint64_t *payloads,
+                                            size_t count, bool *slip)
 {
     size_t i = 0;
     while (i < count && !*slip) {
@@ -1487,8 +1502,8 @@ TWILL_API size_t twill_64b66b_rx_judge_(struct twill_64b66b_rx *rx, uint8_t *hea
 }
 
 /* Takes every whole block from bit `*at` up to bit `end`. A slip may leave `*at` one past the end. */
-TWILL_API size_t twill_64b66b_rx_span_(struct twill_64b66b_rx *rx, uint8_t *headers, uint64_t *payloads,
-                                       const uint8_t *line, size_t *at, size_t end)
+TWILL_PRIVATE size_t twill_64b66b_rx_span_(struct twill_64b66b_rx *rx, uint8_t *headers, uint64_t *payloads,
+                                           const uint8_t *line, size_t *at, size_t end)
 {
     size_t total = 0;
     while (*at + 66 <= end) {

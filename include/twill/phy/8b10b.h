@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/8b10b.h 0.1: the 8b/10b line code of InfiniBand SDR, DDR and QDR, and of Gigabit Ethernet.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/8b10b.h 0.2: the 8b/10b line code of InfiniBand SDR, DDR and QDR, and of Gigabit Ethernet.
  *
  * A character is a data byte or one of twelve control (K) bytes. It is sent as a group of ten bits, abcdeifghj, which
  * is held with bit a, the first sent, in bit 0. Most characters have two groups, and the running disparity picks the
@@ -26,7 +27,8 @@
  * TWILL_CPU_HAS.
  */
 #ifndef TWILL_PHY_8B10B_H
-#define TWILL_PHY_8B10B_H
+#define TWILL_PHY_8B10B_H 200
+#define TWILL_8B10B_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -45,35 +47,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: vector kernels */
-#ifndef TWILL_SIMD
-#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && \
-    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
-#define TWILL_SIMD 1
-#else
-#define TWILL_SIMD 0
-#endif
-#endif
-#if TWILL_SIMD && defined(__x86_64__)
-#include <immintrin.h>
-#ifndef TWILL_CPU_HAS
-#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
-#endif
-#elif TWILL_SIMD && defined(__aarch64__)
-#include <arm_neon.h>
 #endif
 /* end shared */
 
@@ -191,6 +164,45 @@ TWILL_API size_t twill_8b10b_align(struct twill_8b10b_aligner *aligner, uint16_t
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: vector kernels */
+#ifndef TWILL_SIMD
+#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && !defined(_MSC_VER) && \
+    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
+#define TWILL_SIMD 1
+#else
+#define TWILL_SIMD 0
+#endif
+#endif
+#if TWILL_SIMD && defined(__x86_64__)
+#include <immintrin.h>
+#ifndef TWILL_CPU_HAS
+#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
+#endif
+#elif TWILL_SIMD && defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+/* end shared */
+
 /* A group is a "six", abcdei, which stands for x, and then a "four", fghj, which stands for y. */
 enum {
     TWILL_8B10B_SIX_K28_ = 0x3c,   /* at negative disparity */
@@ -221,7 +233,7 @@ TWILL_API bool twill_8b10b_is_control(uint8_t byte)
 }
 
 /* Ones less zeros. */
-TWILL_API int twill_8b10b_balance_(unsigned bits, unsigned width)
+TWILL_PRIVATE int twill_8b10b_balance_(unsigned bits, unsigned width)
 {
     int balance = 0;
     for (unsigned i = 0; i < width; i++)
@@ -230,7 +242,7 @@ TWILL_API int twill_8b10b_balance_(unsigned bits, unsigned width)
 }
 
 /* The disparity after a six or a four. The balanced ones that have two forms, such as 000111, also set it. */
-TWILL_API bool twill_8b10b_after_half_(bool positive, unsigned bits, unsigned width)
+TWILL_PRIVATE bool twill_8b10b_after_half_(bool positive, unsigned bits, unsigned width)
 {
     int balance = twill_8b10b_balance_(bits, width);
     unsigned first_half = (1u << width / 2) - 1;
@@ -239,12 +251,12 @@ TWILL_API bool twill_8b10b_after_half_(bool positive, unsigned bits, unsigned wi
     return bits == first_half << width / 2 || (positive && bits != first_half);
 }
 
-TWILL_API bool twill_8b10b_after_group_(bool positive, unsigned group)
+TWILL_PRIVATE bool twill_8b10b_after_group_(bool positive, unsigned group)
 {
     return twill_8b10b_after_half_(twill_8b10b_after_half_(positive, group & 63, 6), group >> 6, 4);
 }
 
-TWILL_API unsigned twill_8b10b_group_of_(const struct twill_8b10b *code, unsigned byte, bool control, bool positive)
+TWILL_PRIVATE unsigned twill_8b10b_group_of_(const struct twill_8b10b *code, unsigned byte, bool control, bool positive)
 {
     static const uint8_t fours[8] = {TWILL_8B10B_FOURS_}, twins[8] = {TWILL_8B10B_FOUR_TWINS_};
     unsigned x = byte & 31, y = byte >> 5, entry = code->sixes_[x];
@@ -261,7 +273,7 @@ TWILL_API unsigned twill_8b10b_group_of_(const struct twill_8b10b *code, unsigne
     return six | four << 6;
 }
 
-TWILL_API void twill_8b10b_init_sixes_(struct twill_8b10b *code)
+TWILL_PRIVATE void twill_8b10b_init_sixes_(struct twill_8b10b *code)
 {
     /* As the standards print them: a on the left, for negative disparity. */
     static const char printed[32][7] = {"100111", "011101", "101101", "110001", "110101", "101001", "011001", "111000",
@@ -511,18 +523,18 @@ TWILL_8B10B_STEP_ size_t twill_8b10b_encode_vectors_(bool *positive, const struc
     return done;
 }
 
-TWILL_8B10B_KERNEL_ TWILL_API size_t twill_8b10b_encode_kernel_(bool *positive, const struct twill_8b10b *code,
-                                                                uint16_t *groups, const uint8_t *bytes,
-                                                                const uint8_t *flags, size_t count)
+TWILL_8B10B_KERNEL_ TWILL_PRIVATE size_t twill_8b10b_encode_kernel_(bool *positive, const struct twill_8b10b *code,
+                                                                    uint16_t *groups, const uint8_t *bytes,
+                                                                    const uint8_t *flags, size_t count)
 {
     return flags ? twill_8b10b_encode_vectors_(positive, code, groups, bytes, flags, count)
                  : twill_8b10b_encode_vectors_(positive, code, groups, bytes, NULL, count);
 }
 
 /* Decodes each half alone, and then encodes again: the groups are free of errors exactly if they come back. */
-TWILL_8B10B_KERNEL_ TWILL_API size_t twill_8b10b_decode_kernel_(bool *positive, const struct twill_8b10b *code,
-                                                                uint8_t *bytes, uint8_t *flags, const uint16_t *groups,
-                                                                size_t count)
+TWILL_8B10B_KERNEL_ TWILL_PRIVATE size_t twill_8b10b_decode_kernel_(bool *positive, const struct twill_8b10b *code,
+                                                                    uint8_t *bytes, uint8_t *flags,
+                                                                    const uint16_t *groups, size_t count)
 {
     static const uint8_t y_of_four[16] = {0, 7, 0, 3, 4, 5, 6, 7, 7, 1, 2, 4, 3, 0, 7, 0};
     /* By four: the x above which it means control. Data takes the alternate four of y = 7 only up to x = 20. */
@@ -637,7 +649,7 @@ TWILL_API void twill_8b10b_unpack(uint16_t *groups, const uint8_t *line, size_t 
 }
 
 /* The last bit of a comma has just come in. */
-TWILL_API void twill_8b10b_on_comma_(struct twill_8b10b_aligner *aligner)
+TWILL_PRIVATE void twill_8b10b_on_comma_(struct twill_8b10b_aligner *aligner)
 {
     const uint8_t comma_bits = 7;
     if (!aligner->aligned || aligner->phase_ != comma_bits) {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/firecode.h 0.1: the (2112,2080) Fire code of InfiniBand FDR and Ethernet's Clause 74 (BASE-R FEC).
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/firecode.h 0.2: the (2112,2080) Fire code of InfiniBand FDR and Ethernet's Clause 74 (BASE-R FEC).
  *
  * Thirty-two 66-bit blocks each give up one sync header bit to make room for 32 parity bits, so the line rate stays
  * the same. Any one burst of up to 11 bits in a codeword is corrected. Blocks and codewords are both packed in wire
@@ -19,7 +20,8 @@
  * Needs: nothing. Threads: one per receiver. Knobs: TWILL_API.
  */
 #ifndef TWILL_PHY_FIRECODE_H
-#define TWILL_PHY_FIRECODE_H
+#define TWILL_PHY_FIRECODE_H 200
+#define TWILL_FIRECODE_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -38,49 +40,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: little-endian words at any alignment */
-#ifndef TWILL_LE64_
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define TWILL_LE64_(word) __builtin_bswap64(word)
-#else
-#define TWILL_LE64_(word) (word)
-#endif
-TWILL_API uint64_t twill_load_le64_(const void *from)
-{
-    uint64_t word;
-    __builtin_memcpy(&word, from, 8);
-    return TWILL_LE64_(word);
-}
-TWILL_API void twill_store_le64_(void *to, uint64_t word)
-{
-    word = TWILL_LE64_(word);
-    __builtin_memcpy(to, &word, 8);
-}
-#endif
-/* end shared */
-
-/* shared: a count of one bits that needs no library call */
-#ifndef TWILL_POPCOUNT_
-#define TWILL_POPCOUNT_
-TWILL_API unsigned twill_popcount_(uint64_t word)
-{
-    word -= word >> 1 & 0x5555555555555555u;
-    word = (word & 0x3333333333333333u) + (word >> 2 & 0x3333333333333333u);
-    return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
-}
 #endif
 /* end shared */
 
@@ -167,13 +126,66 @@ TWILL_API const char *twill_firecode_strerror(enum twill_firecode_error error);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: little-endian words at any alignment */
+#ifndef TWILL_LE64_
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define TWILL_LE64_(word) __builtin_bswap64(word)
+#else
+#define TWILL_LE64_(word) (word)
+#endif
+TWILL_PRIVATE uint64_t twill_load_le64_(const void *from)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, from, 8);
+    return TWILL_LE64_(word);
+}
+TWILL_PRIVATE void twill_store_le64_(void *to, uint64_t word)
+{
+    word = TWILL_LE64_(word);
+    __builtin_memcpy(to, &word, 8);
+}
+#endif
+/* end shared */
+
+/* shared: a count of one bits that needs no library call */
+#ifndef TWILL_POPCOUNT_
+#define TWILL_POPCOUNT_
+TWILL_PRIVATE unsigned twill_popcount_(uint64_t word)
+{
+    word -= word >> 1 & 0x5555555555555555u;
+    word = (word & 0x3333333333333333u) + (word >> 2 & 0x3333333333333333u);
+    return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
+}
+#endif
+/* end shared */
+
 enum {
     TWILL_FIRECODE_BITS_ = 2112,
     TWILL_FIRECODE_WORDS_ = 33
 };
 
 /* Adds the PN-2112 sequence, s[n] = s[n - 39] ^ s[n - 58], which starts afresh in each codeword. */
-TWILL_API void twill_firecode_scramble_(uint64_t *words)
+TWILL_PRIVATE void twill_firecode_scramble_(uint64_t *words)
 {
     uint64_t sequence = 0x5555555555555555u;
     for (size_t i = 0; i < TWILL_FIRECODE_WORDS_; i++) {
@@ -193,7 +205,7 @@ TWILL_INLINE_ uint32_t twill_firecode_reduce_(uint64_t word)
     return (uint32_t)(word >> 55 ^ word >> 53 ^ word >> 43 ^ word >> 34 ^ word >> 32);
 }
 
-TWILL_API uint32_t twill_firecode_parity_(const uint64_t *words)
+TWILL_PRIVATE uint32_t twill_firecode_parity_(const uint64_t *words)
 {
     uint32_t remainder = 0;
     for (size_t i = 0; i < 32; i++)
@@ -202,7 +214,7 @@ TWILL_API uint32_t twill_firecode_parity_(const uint64_t *words)
 }
 
 /* Reads a codeword that starts `first_bit` bits, 0 to 8, into `line`; descrambles it, and returns its syndrome. */
-TWILL_API uint32_t twill_firecode_read_(uint64_t *words, const uint8_t *line, unsigned first_bit)
+TWILL_PRIVATE uint32_t twill_firecode_read_(uint64_t *words, const uint8_t *line, unsigned first_bit)
 {
     for (size_t i = 0; i < TWILL_FIRECODE_WORDS_; i++, line += 8)
         words[i] = twill_load_le64_(line) >> first_bit | (first_bit ? (uint64_t)line[8] << (64 - first_bit) : 0);
@@ -212,7 +224,7 @@ TWILL_API uint32_t twill_firecode_read_(uint64_t *words, const uint8_t *line, un
 
 /* Error trapping. The syndrome is the burst times x^i, where i bits follow the burst; so it is divided by x until only
  * eleven bits are left. */
-TWILL_API struct twill_firecode_result twill_firecode_correct_(uint64_t *words, uint32_t syndrome)
+TWILL_PRIVATE struct twill_firecode_result twill_firecode_correct_(uint64_t *words, uint32_t syndrome)
 {
     const uint32_t inverse_of_x = 0x40200a01; /* x^31 + x^22 + x^20 + x^10 + x */
     struct twill_firecode_result result = {syndrome ? TWILL_FIRECODE_UNCORRECTABLE : TWILL_FIRECODE_CLEAN, 0, 0, 0};
@@ -234,7 +246,7 @@ TWILL_API struct twill_firecode_result twill_firecode_correct_(uint64_t *words, 
 
 /* Block i starts at bit i of word i in a codeword, and at bit 2i of word i in a stream of blocks. Its one header bit in
  * a codeword is the second of the two, plus payload bit 8. */
-TWILL_API void twill_firecode_write_blocks_(uint8_t *blocks, const uint64_t *words, uint32_t marked)
+TWILL_PRIVATE void twill_firecode_write_blocks_(uint8_t *blocks, const uint64_t *words, uint32_t marked)
 {
     uint64_t carry = 0;
     for (unsigned i = 0; i < 32; i++) {
@@ -295,7 +307,7 @@ TWILL_API enum twill_firecode_error twill_firecode_rx_init(struct twill_firecode
 }
 
 /* Moves the lock machine on by one codeword. */
-TWILL_API void twill_firecode_rx_judge_(struct twill_firecode_rx *rx, bool good_parity)
+TWILL_PRIVATE void twill_firecode_rx_judge_(struct twill_firecode_rx *rx, bool good_parity)
 {
     rx->run_ = good_parity == rx->locked_ ? 0 : rx->run_ + 1;
     if (rx->run_ == (rx->locked_ ? rx->config_.loss_codewords : rx->config_.lock_codewords)) {
@@ -312,8 +324,8 @@ TWILL_API void twill_firecode_rx_judge_(struct twill_firecode_rx *rx, bool good_
     }
 }
 
-TWILL_API void twill_firecode_rx_deliver_(struct twill_firecode_rx *rx, uint8_t *blocks, uint64_t *words,
-                                          uint32_t syndrome)
+TWILL_PRIVATE void twill_firecode_rx_deliver_(struct twill_firecode_rx *rx, uint8_t *blocks, uint64_t *words,
+                                              uint32_t syndrome)
 {
     const uint32_t marked_by_marking[] = {0xffffffffu, 0x81010101u, 0};
     struct twill_firecode_result result = twill_firecode_correct_(words, syndrome);

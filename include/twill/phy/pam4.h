@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pam4.h 0.1: four-level signalling: Gray map, precoding, levels, slicer and level mismatch.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pam4.h 0.2: four-level signalling: Gray map, precoding, levels, slicer and level mismatch.
  *
  * Each pair of bits is one symbol: with the bit sent first on the left, 00, 01, 11 and 10 are the symbols 0 to 3, from
  * the lowest level up. Bits are packed with bit 0 of byte 0 first, so a byte is four symbols. A sample is one signed
@@ -20,7 +21,8 @@
  * TWILL_DIV64.
  */
 #ifndef TWILL_PHY_PAM4_H
-#define TWILL_PHY_PAM4_H
+#define TWILL_PHY_PAM4_H 200
+#define TWILL_PAM4_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -39,67 +41,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: vector kernels */
-#ifndef TWILL_SIMD
-#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && \
-    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
-#define TWILL_SIMD 1
-#else
-#define TWILL_SIMD 0
-#endif
-#endif
-#if TWILL_SIMD && defined(__x86_64__)
-#include <immintrin.h>
-#ifndef TWILL_CPU_HAS
-#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
-#endif
-#elif TWILL_SIMD && defined(__aarch64__)
-#include <arm_neon.h>
-#endif
-/* end shared */
-
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
-/* shared: little-endian words at any alignment */
-#ifndef TWILL_LE64_
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define TWILL_LE64_(word) __builtin_bswap64(word)
-#else
-#define TWILL_LE64_(word) (word)
-#endif
-TWILL_API uint64_t twill_load_le64_(const void *from)
-{
-    uint64_t word;
-    __builtin_memcpy(&word, from, 8);
-    return TWILL_LE64_(word);
-}
-TWILL_API void twill_store_le64_(void *to, uint64_t word)
-{
-    word = TWILL_LE64_(word);
-    __builtin_memcpy(to, &word, 8);
-}
 #endif
 /* end shared */
 
@@ -167,6 +108,77 @@ TWILL_API bool twill_pam4_meter_levels(const struct twill_pam4_meter *meter, int
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: vector kernels */
+#ifndef TWILL_SIMD
+#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && !defined(_MSC_VER) && \
+    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
+#define TWILL_SIMD 1
+#else
+#define TWILL_SIMD 0
+#endif
+#endif
+#if TWILL_SIMD && defined(__x86_64__)
+#include <immintrin.h>
+#ifndef TWILL_CPU_HAS
+#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
+#endif
+#elif TWILL_SIMD && defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: little-endian words at any alignment */
+#ifndef TWILL_LE64_
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define TWILL_LE64_(word) __builtin_bswap64(word)
+#else
+#define TWILL_LE64_(word) (word)
+#endif
+TWILL_PRIVATE uint64_t twill_load_le64_(const void *from)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, from, 8);
+    return TWILL_LE64_(word);
+}
+TWILL_PRIVATE void twill_store_le64_(void *to, uint64_t word)
+{
+    word = TWILL_LE64_(word);
+    __builtin_memcpy(to, &word, 8);
+}
+#endif
+/* end shared */
+
 #define TWILL_PAM4_FIRST_BITS_ 0x5555555555555555u
 #define TWILL_PAM4_EACH_BYTE_ 0x0101010101010101u
 #define TWILL_PAM4_PAIR_OF_SYMBOL_ 0x01030200 /* byte s is the pair of bits of symbol s */
@@ -175,7 +187,7 @@ TWILL_API bool twill_pam4_meter_levels(const struct twill_pam4_meter *meter, int
 TWILL_INLINE_ unsigned twill_pam4_symbol_(unsigned pair) { return (pair & 1) << 1 | ((pair ^ pair >> 1) & 1); }
 
 /* Byte p of the result is the level of the pair of bits p. */
-TWILL_API uint32_t twill_pam4_level_of_pair_(struct twill_pam4_levels levels)
+TWILL_PRIVATE uint32_t twill_pam4_level_of_pair_(struct twill_pam4_levels levels)
 {
     uint32_t table = 0;
     for (unsigned pair = 0; pair < 4; pair++)
@@ -183,7 +195,7 @@ TWILL_API uint32_t twill_pam4_level_of_pair_(struct twill_pam4_levels levels)
     return table;
 }
 
-TWILL_API void twill_pam4_map_portable_(int8_t *samples, const uint8_t *bits, size_t bytes, uint32_t level_of_pair)
+TWILL_PRIVATE void twill_pam4_map_portable_(int8_t *samples, const uint8_t *bits, size_t bytes, uint32_t level_of_pair)
 {
     uint8_t of_nibble[16][2];
     for (unsigned nibble = 0; nibble < 16; nibble++) {
@@ -217,8 +229,8 @@ TWILL_INLINE_ uint32_t twill_pam4_slice_word_(uint64_t samples, struct twill_pam
     return (uint32_t)(nibbles * 0x0001001001001000u >> 48);
 }
 
-TWILL_API void twill_pam4_slice_portable_(uint8_t *bits, const int8_t *samples, size_t bytes,
-                                          struct twill_pam4_thresholds thresholds)
+TWILL_PRIVATE void twill_pam4_slice_portable_(uint8_t *bits, const int8_t *samples, size_t bytes,
+                                              struct twill_pam4_thresholds thresholds)
 {
     for (; bytes >= 2; bytes -= 2, bits += 2, samples += 8) {
         uint32_t sliced = twill_pam4_slice_word_(twill_load_le64_(samples), thresholds);
@@ -245,8 +257,8 @@ TWILL_PAM4_AVX2_ TWILL_INLINE_ void twill_pam4_map_vector_avx2_(int8_t *samples,
     _mm256_storeu_si256((__m256i *)(void *)samples, _mm256_shuffle_epi8(table, pairs));
 }
 
-TWILL_PAM4_AVX2_ TWILL_API size_t twill_pam4_map_avx2_(int8_t *samples, const uint8_t *bits, size_t bytes,
-                                                       uint32_t level_of_pair)
+TWILL_PAM4_AVX2_ TWILL_PRIVATE size_t twill_pam4_map_avx2_(int8_t *samples, const uint8_t *bits, size_t bytes,
+                                                           uint32_t level_of_pair)
 {
     /* A pair is left in bits 0 and 1, or in bits 2 and 3, of its byte; the table serves both. */
     const __m256i table = _mm256_shuffle_epi8(_mm256_set1_epi32((int)level_of_pair),
@@ -280,8 +292,8 @@ TWILL_PAM4_AVX2_ TWILL_INLINE_ __m256i twill_pam4_slice_two_avx2_(const int8_t *
     return _mm256_add_epi16(_mm256_maddubs_epi16(_mm256_set1_epi16(0x1001), nibbles), _mm256_set1_epi16(255));
 }
 
-TWILL_PAM4_AVX2_ TWILL_API size_t twill_pam4_slice_avx2_(uint8_t *bits, const int8_t *samples, size_t bytes,
-                                                         struct twill_pam4_thresholds thresholds)
+TWILL_PAM4_AVX2_ TWILL_PRIVATE size_t twill_pam4_slice_avx2_(uint8_t *bits, const int8_t *samples, size_t bytes,
+                                                             struct twill_pam4_thresholds thresholds)
 {
     const __m256i limits[3] = {_mm256_set1_epi8(thresholds.threshold[0]), _mm256_set1_epi8(thresholds.threshold[1]),
                                _mm256_set1_epi8(thresholds.threshold[2])};
@@ -299,8 +311,8 @@ TWILL_PAM4_AVX2_ TWILL_API size_t twill_pam4_slice_avx2_(uint8_t *bits, const in
 }
 
 /* The maskz forms with every lane on are the plain ones, less a false warning in g++ 12. */
-TWILL_PAM4_AVX512_ TWILL_API size_t twill_pam4_map_avx512_(int8_t *samples, const uint8_t *bits, size_t bytes,
-                                                           uint32_t level_of_pair)
+TWILL_PAM4_AVX512_ TWILL_PRIVATE size_t twill_pam4_map_avx512_(int8_t *samples, const uint8_t *bits, size_t bytes,
+                                                               uint32_t level_of_pair)
 {
     const __m512i table = _mm512_set1_epi32((int)level_of_pair), shifts = _mm512_set1_epi64(0x0e0c0a0806040200);
     const __mmask64 all = ~(__mmask64)0;
@@ -313,8 +325,8 @@ TWILL_PAM4_AVX512_ TWILL_API size_t twill_pam4_map_avx512_(int8_t *samples, cons
     return done;
 }
 
-TWILL_PAM4_AVX512_ TWILL_API size_t twill_pam4_slice_avx512_(uint8_t *bits, const int8_t *samples, size_t bytes,
-                                                             struct twill_pam4_thresholds thresholds)
+TWILL_PAM4_AVX512_ TWILL_PRIVATE size_t twill_pam4_slice_avx512_(uint8_t *bits, const int8_t *samples, size_t bytes,
+                                                                 struct twill_pam4_thresholds thresholds)
 {
     const __m512i a = _mm512_set1_epi8(thresholds.threshold[0]), b = _mm512_set1_epi8(thresholds.threshold[1]);
     const __m512i c = _mm512_set1_epi8(thresholds.threshold[2]), one = _mm512_set1_epi8(1);
@@ -332,14 +344,14 @@ TWILL_PAM4_AVX512_ TWILL_API size_t twill_pam4_slice_avx512_(uint8_t *bits, cons
     return done;
 }
 
-TWILL_API bool twill_pam4_has_avx512_(void)
+TWILL_PRIVATE bool twill_pam4_has_avx512_(void)
 {
     return TWILL_CPU_HAS("avx2") && TWILL_CPU_HAS("avx512bw") && TWILL_CPU_HAS("avx512vbmi");
 }
 
 #elif TWILL_SIMD && defined(__aarch64__)
 
-TWILL_API size_t twill_pam4_map_neon_(int8_t *samples, const uint8_t *bits, size_t bytes, uint32_t level_of_pair)
+TWILL_PRIVATE size_t twill_pam4_map_neon_(int8_t *samples, const uint8_t *bits, size_t bytes, uint32_t level_of_pair)
 {
     const int8x16_t table = vreinterpretq_s8_u32(vdupq_n_u32(level_of_pair));
     const uint8x16_t pair = vdupq_n_u8(3);
@@ -363,8 +375,8 @@ TWILL_INLINE_ uint8x16_t twill_pam4_slice_vector_neon_(int8x16_t samples, struct
     return vqtbl1q_u8(vreinterpretq_u8_u32(vdupq_n_u32(TWILL_PAM4_PAIR_OF_SYMBOL_)), symbols);
 }
 
-TWILL_API size_t twill_pam4_slice_neon_(uint8_t *bits, const int8_t *samples, size_t bytes,
-                                        struct twill_pam4_thresholds thresholds)
+TWILL_PRIVATE size_t twill_pam4_slice_neon_(uint8_t *bits, const int8_t *samples, size_t bytes,
+                                            struct twill_pam4_thresholds thresholds)
 {
     size_t done = 0;
     for (; done + 16 <= bytes; done += 16) {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pcs.h 0.1: the Ethernet physical coding sublayer from 10G to 800G, frames to lanes and back.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pcs.h 0.2: the Ethernet physical coding sublayer from 10G to 800G, frames to lanes and back.
  *
  * A bit-exact model for checking RTL and for error-rate studies. This file only gathers the parts:
  *
@@ -38,10 +39,14 @@
  * 64b66b.h, 256b257b.h, rsfec.h. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT, TWILL_SIMD, TWILL_CPU_HAS.
  */
 #ifndef TWILL_PHY_PCS_H
-#define TWILL_PHY_PCS_H
+#define TWILL_PHY_PCS_H 200
+#define TWILL_PCS_RELEASE 200
 
 #include "pcs_channel.h"
 #include "pcs_rx.h"
 #include "pcs_tx.h"
+#if TWILL_PHY_PCS_CHANNEL_H + 0 != 200 || TWILL_PHY_PCS_RX_H + 0 != 200 || TWILL_PHY_PCS_TX_H + 0 != 200
+#error "twill: pcs.h 0.2 is mixed with a file of another release"
+#endif
 
 #endif

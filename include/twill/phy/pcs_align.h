@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pcs_align.h 0.1: the front of a multi-lane receiver: marker lock, deskew and lane order.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pcs_align.h 0.2: the front of a multi-lane receiver: marker lock, deskew and lane order.
  *
  * Physical lanes are split into slots, one for each PCS lane. A slot is searched at every bit offset, and locks on two
  * markers of one lane a period apart. When all slots hold different lanes within the skew limit, steps come out.
@@ -24,10 +25,14 @@
  * Needs: pcs_markers.h, pcs_mux.h, pcs_config.h, 64b66b.h. Threads: one per struct. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_ALIGN_H
-#define TWILL_PHY_PCS_ALIGN_H
+#define TWILL_PHY_PCS_ALIGN_H 200
 
 #include "pcs_markers.h"
 #include "pcs_mux.h"
+#if TWILL_PHY_PCS_MARKERS_H + 0 != 200 || TWILL_PHY_PCS_MUX_H + 0 != 200 || \
+    (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
+#error "twill: pcs_align.h 0.2 is mixed with a file of another release"
+#endif
 
 enum twill_pcs_alignment {
     TWILL_PCS_SEARCHING = 0,      /* some slot has no marker lock */
@@ -100,7 +105,7 @@ TWILL_64B66B_AVX2_ void twill_pcs_shift_down_avx2_(uint8_t *to, const uint8_t *f
 #endif
 
 /* Writes `bytes` bytes, 32 or more, of the stream that begins `shift` bits into `from`. Reads one byte more. */
-TWILL_API void twill_pcs_shift_down_(uint8_t *to, const uint8_t *from, unsigned shift, size_t bytes)
+TWILL_PRIVATE void twill_pcs_shift_down_(uint8_t *to, const uint8_t *from, unsigned shift, size_t bytes)
 {
 #if TWILL_SIMD && defined(__aarch64__)
     const int8x16_t down = vdupq_n_s8((int8_t) - (int)shift), up = vdupq_n_s8((int8_t)(8 - shift));
@@ -138,7 +143,7 @@ TWILL_API enum twill_pcs_error twill_pcs_aligner_init(struct twill_pcs_aligner *
     return TWILL_PCS_OK;
 }
 
-TWILL_API uint64_t twill_pcs_end_bit_(const struct twill_pcs_aligner *aligner)
+TWILL_PRIVATE uint64_t twill_pcs_end_bit_(const struct twill_pcs_aligner *aligner)
 {
     return aligner->first_bit_ + 8 * aligner->buffered_bytes_;
 }
@@ -154,7 +159,7 @@ TWILL_API void twill_pcs_aligner_restart(struct twill_pcs_aligner *aligner)
 }
 
 /* Drops the bytes that can no longer matter: those read, or those too old to hold a marker within the skew limit. */
-TWILL_API void twill_pcs_make_room_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry)
+TWILL_PRIVATE void twill_pcs_make_room_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry)
 {
     uint32_t marker_bits = twill_pcs_marker_bits_(geometry->clause),
              keep_bits = aligner->skew_limit_bits_ + marker_bits;
@@ -167,8 +172,8 @@ TWILL_API void twill_pcs_make_room_(struct twill_pcs_aligner *aligner, const str
     aligner->buffered_bytes_ = keep;
 }
 
-TWILL_API void twill_pcs_take_in_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry,
-                                  const uint8_t *physical, size_t stride)
+TWILL_PRIVATE void twill_pcs_take_in_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry,
+                                      const uint8_t *physical, size_t stride)
 {
     if (aligner->buffered_bytes_ + geometry->lane_bytes + 8 > TWILL_PCS_SLOT_BYTES_) /* 8: windows read past the end */
         twill_pcs_make_room_(aligner, geometry);
@@ -182,7 +187,7 @@ TWILL_API void twill_pcs_take_in_(struct twill_pcs_aligner *aligner, const struc
 
 /* Moves `*at` up to the first marker that begins at or before bit `last`, and returns its lane; else past it, and -1.
  */
-TWILL_API int twill_pcs_search_(enum twill_pcs_rate rate, const uint8_t *bytes, size_t *at, size_t last)
+TWILL_PRIVATE int twill_pcs_search_(enum twill_pcs_rate rate, const uint8_t *bytes, size_t *at, size_t last)
 {
     uint32_t clause = twill_pcs_geometry_of(rate)->clause;
     int lane = -1;
@@ -195,8 +200,8 @@ TWILL_API int twill_pcs_search_(enum twill_pcs_rate rate, const uint8_t *bytes, 
 }
 
 /* The marker lock machine of one slot, over all that is buffered. Returns true if it passed a marker's place. */
-TWILL_API bool twill_pcs_follow_slot_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry,
-                                      uint32_t index)
+TWILL_PRIVATE bool twill_pcs_follow_slot_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry,
+                                          uint32_t index)
 {
     struct twill_pcs_slot *slot = &aligner->slot_states[index];
     const uint8_t *bytes = aligner->buffers_[index];
@@ -222,7 +227,7 @@ TWILL_API bool twill_pcs_follow_slot_(struct twill_pcs_aligner *aligner, const s
 }
 
 /* Tries to line the slots up on their latest markers, the last of which has just come. */
-TWILL_API void twill_pcs_deskew_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry)
+TWILL_PRIVATE void twill_pcs_deskew_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry)
 {
     uint8_t lanes[TWILL_PCS_MAX_LANES] = {0};
     bool in_reach = true;
@@ -242,7 +247,8 @@ TWILL_API void twill_pcs_deskew_(struct twill_pcs_aligner *aligner, const struct
     aligner->counters.alignments++;
 }
 
-TWILL_API void twill_pcs_follow_markers_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry)
+TWILL_PRIVATE void twill_pcs_follow_markers_(struct twill_pcs_aligner *aligner,
+                                             const struct twill_pcs_geometry *geometry)
 {
     bool all_locked = true, any_marker = false;
     aligner->due_bit_ = ~(uint64_t)0;

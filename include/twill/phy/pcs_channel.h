@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pcs_channel.h 0.1: a digital cable for tests: crossed lanes, skew, slips and random bit errors.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pcs_channel.h 0.2: a digital cable for tests: crossed lanes, skew, slips and random bit errors.
  *
  *     static struct twill_pcs_channel channel;
  *     struct twill_pcs_channel_config config = twill_pcs_channel_config_straight(2);
@@ -13,9 +14,12 @@
  * Needs: pcs_config.h, 64b66b.h. Threads: one per struct. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_CHANNEL_H
-#define TWILL_PHY_PCS_CHANNEL_H
+#define TWILL_PHY_PCS_CHANNEL_H 200
 
 #include "pcs_config.h"
+#if TWILL_PHY_PCS_CONFIG_H + 0 != 200 || (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
+#error "twill: pcs_channel.h 0.2 is mixed with a file of another release"
+#endif
 
 #define TWILL_PCS_CHANNEL_MAX_DELAY_BITS 65000
 
@@ -77,13 +81,13 @@ TWILL_API struct twill_pcs_channel_config twill_pcs_channel_config_straight(uint
 }
 
 /* The product of two fractions of 2^64, to within 2^-62. */
-TWILL_API uint64_t twill_pcs_times_(uint64_t a, uint64_t b)
+TWILL_PRIVATE uint64_t twill_pcs_times_(uint64_t a, uint64_t b)
 {
     return (a >> 32) * (b >> 32) + ((a >> 32) * (uint32_t)b >> 32) + ((b >> 32) * (uint32_t)a >> 32);
 }
 
 /* Draws the number of right bits before the next error: the most whose chance to survive beats a random fraction. */
-TWILL_API uint64_t twill_pcs_draw_gap_(const struct twill_pcs_channel *channel, struct twill_pcs_wire_ *wire)
+TWILL_PRIVATE uint64_t twill_pcs_draw_gap_(const struct twill_pcs_channel *channel, struct twill_pcs_wire_ *wire)
 {
     uint64_t random = wire->random += 0x9e3779b97f4a7c15u, chance = ~(uint64_t)0, gap = 0; /* SplitMix64 */
     random = (random ^ random >> 30) * 0xbf58476d1ce4e5b9u;
@@ -136,8 +140,8 @@ TWILL_API enum twill_pcs_error twill_pcs_channel_slip(struct twill_pcs_channel *
     return TWILL_PCS_OK;
 }
 
-TWILL_API void twill_pcs_delay_(uint8_t *ring, size_t position, uint32_t delay_bits, uint8_t *out, const uint8_t *in,
-                                size_t bytes)
+TWILL_PRIVATE void twill_pcs_delay_(uint8_t *ring, size_t position, uint32_t delay_bits, uint8_t *out,
+                                    const uint8_t *in, size_t bytes)
 {
     unsigned older = ring[(position - delay_bits / 8 - 1) % TWILL_PCS_DELAY_BYTES_];
     for (size_t i = 0; i < bytes; i++, position++) {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pcs_config.h 0.1: the rates, options and sizes that all parts of pcs.h share.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pcs_config.h 0.2: the rates, options and sizes that all parts of pcs.h share.
  *
  * The PCS works in steps. A step is the unit that fills whole codewords and puts whole bytes on every lane:
  *
@@ -23,9 +24,12 @@
  * Needs: 64b66b.h. Threads: any. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_CONFIG_H
-#define TWILL_PHY_PCS_CONFIG_H
+#define TWILL_PHY_PCS_CONFIG_H 200
 
 #include "64b66b.h"
+#if TWILL_PHY_64B66B_H + 0 != 200 || (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
+#error "twill: pcs_config.h 0.2 is mixed with a file of another release"
+#endif
 
 /* The largest of any rate, for sizing buffers. */
 #define TWILL_PCS_MAX_LANES 32
@@ -164,7 +168,7 @@ TWILL_API struct twill_pcs_config twill_pcs_config_ethernet(enum twill_pcs_rate 
     return config;
 }
 
-TWILL_API bool twill_pcs_is_permutation_(const uint8_t *order, uint32_t count)
+TWILL_PRIVATE bool twill_pcs_is_permutation_(const uint8_t *order, uint32_t count)
 {
     uint32_t seen = 0;
     for (uint32_t i = 0; i < count; i++) {
@@ -234,7 +238,7 @@ TWILL_API uint32_t twill_pcs_skew_limit_bits(const struct twill_pcs_config *conf
 }
 
 /* A field of up to 16 bits in a packed stream. These touch only the bytes that hold it. */
-TWILL_API unsigned twill_pcs_field_(const uint8_t *bytes, size_t at, unsigned width)
+TWILL_PRIVATE unsigned twill_pcs_field_(const uint8_t *bytes, size_t at, unsigned width)
 {
     uint32_t window = 0;
     for (unsigned bit = 0; bit < at % 8 + width; bit += 8)
@@ -242,7 +246,7 @@ TWILL_API unsigned twill_pcs_field_(const uint8_t *bytes, size_t at, unsigned wi
     return (unsigned)(window >> at % 8) & ((1u << width) - 1);
 }
 
-TWILL_API void twill_pcs_flip_(uint8_t *bytes, size_t at, unsigned flips)
+TWILL_PRIVATE void twill_pcs_flip_(uint8_t *bytes, size_t at, unsigned flips)
 {
     uint32_t window = (uint32_t)flips << at % 8;
     for (bytes += at / 8; window; window >>= 8)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pcs_markers.h 0.1: alignment markers and bit-interleaved parity (BIP), from 40G to 800G.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pcs_markers.h 0.2: alignment markers and bit-interleaved parity (BIP), from 40G to 800G.
  *
  * Every PCS lane carries a marker once a period. It names the lane and fixes a moment that all lanes share.
  *
@@ -15,9 +16,12 @@
  * Needs: pcs_config.h, 64b66b.h. Threads: one per struct. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_MARKERS_H
-#define TWILL_PHY_PCS_MARKERS_H
+#define TWILL_PHY_PCS_MARKERS_H 200
 
 #include "pcs_config.h"
+#if TWILL_PHY_PCS_CONFIG_H + 0 != 200 || (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
+#error "twill: pcs_markers.h 0.2 is mixed with a file of another release"
+#endif
 
 #define TWILL_PCS_MARKER_119_BYTES 15
 #define TWILL_PCS_MAX_BIP_LANES 20
@@ -71,7 +75,7 @@ TWILL_API void twill_pcs_bip_add(struct twill_pcs_bip *bip, unsigned lanes, cons
 }
 
 /* Starts a lane's period with the marker that opens it. */
-TWILL_API uint8_t twill_pcs_bip_restart_(struct twill_pcs_bip *bip, unsigned lane, uint8_t header, uint64_t payload)
+TWILL_PRIVATE uint8_t twill_pcs_bip_restart_(struct twill_pcs_bip *bip, unsigned lane, uint8_t header, uint64_t payload)
 {
     uint64_t sum = bip->payloads_[lane] ^ (uint64_t)(bip->headers_[lane] & 3) << 3;
     sum ^= sum >> 32;
@@ -88,7 +92,7 @@ TWILL_API uint8_t twill_pcs_bip_take(struct twill_pcs_bip *bip, unsigned lane)
 }
 
 /* Three octets and a fourth, then the inverses of all four. */
-TWILL_API uint64_t twill_pcs_with_inverse_(uint32_t three, uint8_t fourth)
+TWILL_PRIVATE uint64_t twill_pcs_with_inverse_(uint32_t three, uint8_t fourth)
 {
     uint32_t half = three | (uint32_t)fourth << 24;
     return half | (uint64_t)(uint32_t)~half << 32;
@@ -108,7 +112,7 @@ TWILL_API uint64_t twill_pcs_marker_82(enum twill_pcs_rate rate, unsigned lane, 
 #define TWILL_PCS_COMMON_MARKER_ 0x264a9au /* CM2 CM1 CM0 */
 
 /* The first eight octets of a Clause 119 marker, or the last seven. */
-TWILL_API uint64_t twill_pcs_marker_119_half_(enum twill_pcs_rate rate, unsigned lane, bool second)
+TWILL_PRIVATE uint64_t twill_pcs_marker_119_half_(enum twill_pcs_rate rate, unsigned lane, bool second)
 {
     /* UM2 UM1 UM0 UP1 UP0 at 400G, and last of all lane 0 at 200G */
     static const uint64_t rows[17] = {0xf37101d9b6, 0x7ede5a6704, 0x56f33efe46, 0xd08086845a, 0xf2512a19e1,
@@ -130,7 +134,7 @@ TWILL_API void twill_pcs_marker_119(enum twill_pcs_rate rate, uint8_t marker[TWI
 }
 
 /* Where bit `bit` of FEC lane `lane` lies in a Clause 91 message. */
-TWILL_API size_t twill_pcs_place_91_(unsigned lane, unsigned bit) { return bit / 10 * 40 + 10 * lane + bit % 10; }
+TWILL_PRIVATE size_t twill_pcs_place_91_(unsigned lane, unsigned bit) { return bit / 10 * 40 + 10 * lane + bit % 10; }
 
 TWILL_API void twill_pcs_marker_group_91(uint8_t *message, const uint8_t bip3s[TWILL_PCS_MAX_BIP_LANES], bool odd,
                                          bool own_last_markers)
@@ -148,7 +152,7 @@ TWILL_API void twill_pcs_marker_group_91(uint8_t *message, const uint8_t bip3s[T
     }
 }
 
-TWILL_API uint8_t twill_pcs_bip3_in_group_91_(const uint8_t *message, unsigned lane)
+TWILL_PRIVATE uint8_t twill_pcs_bip3_in_group_91_(const uint8_t *message, unsigned lane)
 {
     unsigned bip3 = 0;
     for (unsigned i = 0; i < 8; i += 2)
@@ -156,7 +160,10 @@ TWILL_API uint8_t twill_pcs_bip3_in_group_91_(const uint8_t *message, unsigned l
     return (uint8_t)bip3;
 }
 
-TWILL_API unsigned twill_pcs_group_119_bits_(enum twill_pcs_rate rate) { return rate == TWILL_PCS_200G ? 1028 : 2056; }
+TWILL_PRIVATE unsigned twill_pcs_group_119_bits_(enum twill_pcs_rate rate)
+{
+    return rate == TWILL_PCS_200G ? 1028 : 2056;
+}
 
 TWILL_API void twill_pcs_marker_group_119(enum twill_pcs_rate rate, uint8_t *pair, unsigned flow, uint16_t *pad_state,
                                           unsigned status_bits)
@@ -195,7 +202,7 @@ TWILL_INLINE_ unsigned twill_pcs_wrong_nibbles_(uint64_t got, uint64_t wanted)
     return (unsigned)(wrong * 0x1111111111111111u >> 60);
 }
 
-TWILL_API unsigned twill_pcs_marker_bits_(uint32_t clause) { return clause == 82 ? 66 : clause == 91 ? 320 : 120; }
+TWILL_PRIVATE unsigned twill_pcs_marker_bits_(uint32_t clause) { return clause == 82 ? 66 : clause == 91 ? 320 : 120; }
 
 /* A quick test that every marker passes, on the part that all lanes have in common. */
 TWILL_INLINE_ bool twill_pcs_may_be_marker_(uint32_t clause, const uint8_t *bytes, size_t at)
@@ -209,8 +216,8 @@ TWILL_INLINE_ bool twill_pcs_may_be_marker_(uint32_t clause, const uint8_t *byte
     return twill_pcs_wrong_nibbles_(twill_pcs_window_(bytes, at), common) <= 3;
 }
 
-TWILL_API bool twill_pcs_names_lane_(enum twill_pcs_rate rate, uint32_t clause, const uint8_t *bytes, size_t at,
-                                     unsigned lane)
+TWILL_PRIVATE bool twill_pcs_names_lane_(enum twill_pcs_rate rate, uint32_t clause, const uint8_t *bytes, size_t at,
+                                         unsigned lane)
 {
     if (clause == 82)
         return twill_pcs_field_(bytes, at, 2) == TWILL_64B66B_HEADER_CONTROL &&
@@ -226,7 +233,7 @@ TWILL_API bool twill_pcs_names_lane_(enum twill_pcs_rate rate, uint32_t clause, 
 }
 
 /* The lane whose marker begins at bit `at`, or -1. Reads up to two bytes past the marker. */
-TWILL_API int twill_pcs_marker_lane_(enum twill_pcs_rate rate, const uint8_t *bytes, size_t at)
+TWILL_PRIVATE int twill_pcs_marker_lane_(enum twill_pcs_rate rate, const uint8_t *bytes, size_t at)
 {
     const struct twill_pcs_geometry *geometry = twill_pcs_geometry_of(rate);
     if (twill_pcs_may_be_marker_(geometry->clause, bytes, at))

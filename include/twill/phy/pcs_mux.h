@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pcs_mux.h 0.1: bit multiplexing between PCS lanes and a physical lane (the PMA).
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pcs_mux.h 0.2: bit multiplexing between PCS lanes and a physical lane (the PMA).
  *
  * A physical lane sends one bit of each of its PCS lanes in turn. On a PAM4 lane each two bits are a symbol, the first
  * the more significant, which is the order that pam4.h takes.
@@ -12,9 +13,12 @@
  * Needs: pcs_config.h, 64b66b.h. Threads: any. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_MUX_H
-#define TWILL_PHY_PCS_MUX_H
+#define TWILL_PHY_PCS_MUX_H 200
 
 #include "pcs_config.h"
+#if TWILL_PHY_PCS_CONFIG_H + 0 != 200 || (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
+#error "twill: pcs_mux.h 0.2 is mixed with a file of another release"
+#endif
 
 /* Between `lane_bytes` bytes of each of `ways` lanes and `ways` times as many physical bytes. No two may overlap. */
 TWILL_API void twill_pcs_multiplex(uint8_t *physical, const uint8_t *const *lanes, unsigned ways, size_t lane_bytes);
@@ -63,7 +67,7 @@ TWILL_64B66B_AVX2_ void twill_pcs_unzip_avx2_(uint8_t *a, uint8_t *b, const uint
     }
 }
 #elif TWILL_SIMD && defined(__aarch64__)
-TWILL_API void twill_pcs_zip_neon_(uint8_t *out, const uint8_t *a, const uint8_t *b, size_t bytes)
+TWILL_PRIVATE void twill_pcs_zip_neon_(uint8_t *out, const uint8_t *a, const uint8_t *b, size_t bytes)
 {
     const uint8x16_t to_even = vcombine_u8(vcreate_u8(0x1514111005040100), vcreate_u8(0x5554515045444140));
     const uint8x16_t to_odd = vshlq_n_u8(to_even, 1), nibble = vdupq_n_u8(15);
@@ -83,7 +87,7 @@ TWILL_INLINE_ uint8x16_t twill_pcs_sort_bits_neon_(uint8x16_t x)
     return vqtbl1q_u8(sorted, x & vdupq_n_u8(15)) | vqtbl1q_u8(vshlq_n_u8(sorted, 2), vshrq_n_u8(x, 4));
 }
 
-TWILL_API void twill_pcs_unzip_neon_(uint8_t *a, uint8_t *b, const uint8_t *in, size_t bytes)
+TWILL_PRIVATE void twill_pcs_unzip_neon_(uint8_t *a, uint8_t *b, const uint8_t *in, size_t bytes)
 {
     for (size_t next = 0; next < bytes; next += 16) {
         size_t i = next + 16 <= bytes ? next : bytes - 16;
@@ -181,7 +185,7 @@ TWILL_INLINE_ void twill_pcs_demultiplex_bytes_(uint8_t *const *lanes, const uin
     }
 }
 
-TWILL_API void twill_pcs_zip_(uint8_t *out, const uint8_t *a, const uint8_t *b, size_t bytes)
+TWILL_PRIVATE void twill_pcs_zip_(uint8_t *out, const uint8_t *a, const uint8_t *b, size_t bytes)
 {
     if (TWILL_PCS_MUX_KERNEL_(bytes, zip, out, a, b, bytes))
         return;
@@ -194,7 +198,7 @@ TWILL_API void twill_pcs_zip_(uint8_t *out, const uint8_t *a, const uint8_t *b, 
     twill_pcs_multiplex_bytes_(out, rest, 2, bytes);
 }
 
-TWILL_API void twill_pcs_unzip_(uint8_t *a, uint8_t *b, const uint8_t *in, size_t bytes)
+TWILL_PRIVATE void twill_pcs_unzip_(uint8_t *a, uint8_t *b, const uint8_t *in, size_t bytes)
 {
     if (TWILL_PCS_MUX_KERNEL_(bytes, unzip, a, b, in, bytes))
         return;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pcs_rx.h 0.1: the receiver of pcs.h, from physical lanes to blocks or frames.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pcs_rx.h 0.2: the receiver of pcs.h, from physical lanes to blocks or frames.
  *
  *     static struct twill_pcs_rx rx;
  *     static uint8_t buffer[1522], silence[4][1000];
@@ -19,12 +20,16 @@
  * Threads: one per struct. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_RX_H
-#define TWILL_PHY_PCS_RX_H
+#define TWILL_PHY_PCS_RX_H 200
 
 #include "256b257b.h"
 #include "pcs_align.h"
 #include "pcs_symbols.h"
 #include "rsfec.h"
+#if TWILL_PHY_256B257B_H + 0 != 200 || TWILL_PHY_PCS_ALIGN_H + 0 != 200 || TWILL_PHY_PCS_SYMBOLS_H + 0 != 200 || \
+    TWILL_PHY_RSFEC_H + 0 != 200 || (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
+#error "twill: pcs_rx.h 0.2 is mixed with a file of another release"
+#endif
 
 struct twill_pcs_rx_counters {
     uint64_t codewords, corrected_codewords, uncorrectable_codewords;
@@ -102,7 +107,7 @@ TWILL_API bool twill_pcs_rx_link_up(const struct twill_pcs_rx *rx)
     return (rx->line.lock.locked || rx->aligner.alignment == TWILL_PCS_ALIGNED) && !rx->line.ber.high;
 }
 
-TWILL_API void twill_pcs_rx_begin_(struct twill_pcs_rx *rx, const struct twill_pcs_geometry *geometry)
+TWILL_PRIVATE void twill_pcs_rx_begin_(struct twill_pcs_rx *rx, const struct twill_pcs_geometry *geometry)
 {
     for (unsigned lane = 0; lane < TWILL_PCS_MAX_BIP_LANES;
          lane++) { /* two markers in place prove the block boundary */
@@ -115,13 +120,13 @@ TWILL_API void twill_pcs_rx_begin_(struct twill_pcs_rx *rx, const struct twill_p
     rx->running_ = true;
 }
 
-TWILL_API void twill_pcs_rx_check_bip_(struct twill_pcs_rx *rx, unsigned lane, uint8_t computed, uint8_t received)
+TWILL_PRIVATE void twill_pcs_rx_check_bip_(struct twill_pcs_rx *rx, unsigned lane, uint8_t computed, uint8_t received)
 {
     rx->counters.bip_errors[lane] += !rx->markers_until_bip_ && computed != received;
 }
 
 /* Returns false if a lane loses block lock. */
-TWILL_API bool twill_pcs_rx_lanes_82_(struct twill_pcs_rx *rx, const struct twill_pcs_geometry *geometry)
+TWILL_PRIVATE bool twill_pcs_rx_lanes_82_(struct twill_pcs_rx *rx, const struct twill_pcs_geometry *geometry)
 {
     struct twill_pcs_stages *stages = &rx->stages;
     bool locked = true;
@@ -147,7 +152,7 @@ TWILL_API bool twill_pcs_rx_lanes_82_(struct twill_pcs_rx *rx, const struct twil
 }
 
 /* The end of Clauses 82 and 91, which have scrambled blocks by now. */
-TWILL_API void twill_pcs_rx_descramble_(struct twill_pcs_rx *rx, unsigned bip_lanes)
+TWILL_PRIVATE void twill_pcs_rx_descramble_(struct twill_pcs_rx *rx, unsigned bip_lanes)
 {
     struct twill_pcs_stages *stages = &rx->stages;
     if (stages->has_markers && rx->markers_until_bip_)
@@ -156,7 +161,7 @@ TWILL_API void twill_pcs_rx_descramble_(struct twill_pcs_rx *rx, unsigned bip_la
     twill_64b66b_descramble_bulk(&rx->descramblers_[0], stages->payloads, stages->scrambled, stages->blocks);
 }
 
-TWILL_API void twill_pcs_rx_watch_ber_(struct twill_pcs_rx *rx)
+TWILL_PRIVATE void twill_pcs_rx_watch_ber_(struct twill_pcs_rx *rx)
 {
     struct twill_pcs_stages *stages = &rx->stages;
     size_t i = rx->line.ber.high ? 0 : twill_64b66b_valid_run_(stages->headers, stages->blocks);
@@ -169,7 +174,7 @@ TWILL_API void twill_pcs_rx_watch_ber_(struct twill_pcs_rx *rx)
 }
 
 /* Corrects and counts. Returns false if a codeword has failed three times in a row. */
-TWILL_API bool twill_pcs_rx_fec_(struct twill_pcs_rx *rx, const struct twill_pcs_geometry *geometry)
+TWILL_PRIVATE bool twill_pcs_rx_fec_(struct twill_pcs_rx *rx, const struct twill_pcs_geometry *geometry)
 {
     struct twill_pcs_rx_counters *counters = &rx->counters;
     bool locked = true;
@@ -195,14 +200,15 @@ TWILL_API bool twill_pcs_rx_fec_(struct twill_pcs_rx *rx, const struct twill_pcs
 }
 
 /* Marks what FEC could not mend. The first group is in doubt after a failure, and at the start. */
-TWILL_API void twill_pcs_rx_judge_(struct twill_pcs_rx *rx, unsigned flow, uint8_t *headers, size_t groups, bool failed)
+TWILL_PRIVATE void twill_pcs_rx_judge_(struct twill_pcs_rx *rx, unsigned flow, uint8_t *headers, size_t groups,
+                                       bool failed)
 {
     if (failed || rx->spoilt_[flow])
         twill_256b257b_mark_bad(headers, failed ? groups : 1);
     rx->spoilt_[flow] = failed;
 }
 
-TWILL_API void twill_pcs_rx_message_91_(struct twill_pcs_rx *rx, bool first_step)
+TWILL_PRIVATE void twill_pcs_rx_message_91_(struct twill_pcs_rx *rx, bool first_step)
 {
     struct twill_pcs_stages *stages = &rx->stages;
     bool failed = rx->results[0].status == TWILL_RSFEC_UNCORRECTABLE;
@@ -216,8 +222,8 @@ TWILL_API void twill_pcs_rx_message_91_(struct twill_pcs_rx *rx, bool first_step
     twill_pcs_rx_judge_(rx, 0, stages->headers, stages->blocks / 4, failed);
 }
 
-TWILL_API void twill_pcs_rx_messages_119_(struct twill_pcs_rx *rx, unsigned flow, uint8_t *headers, uint64_t *payloads,
-                                          size_t blocks, bool first_step)
+TWILL_PRIVATE void twill_pcs_rx_messages_119_(struct twill_pcs_rx *rx, unsigned flow, uint8_t *headers,
+                                              uint64_t *payloads, size_t blocks, bool first_step)
 {
     uint8_t *pair = rx->stages.pairs[flow], *transcoded = rx->stages.transcoded[flow];
     size_t bits = blocks / 4 * 257, first_bit = 8 * TWILL_PCS_PAIR_BYTES - bits;
@@ -238,7 +244,7 @@ TWILL_API void twill_pcs_rx_messages_119_(struct twill_pcs_rx *rx, unsigned flow
     twill_pcs_rx_judge_(rx, flow, headers, blocks / 4, failed);
 }
 
-TWILL_API void twill_pcs_rx_messages_172_(struct twill_pcs_rx *rx, bool first_step)
+TWILL_PRIVATE void twill_pcs_rx_messages_172_(struct twill_pcs_rx *rx, bool first_step)
 {
     size_t blocks = rx->stages.blocks / 2;
     for (unsigned flow = 0; flow < 2; flow++) {
@@ -251,7 +257,7 @@ TWILL_API void twill_pcs_rx_messages_172_(struct twill_pcs_rx *rx, bool first_st
 }
 
 /* Decodes the aligned lanes in `stages`. Returns false if they show that alignment is lost. */
-TWILL_API bool twill_pcs_rx_decode_(struct twill_pcs_rx *rx, const struct twill_pcs_geometry *geometry)
+TWILL_PRIVATE bool twill_pcs_rx_decode_(struct twill_pcs_rx *rx, const struct twill_pcs_geometry *geometry)
 {
     struct twill_pcs_stages *stages = &rx->stages;
     bool first_step = !rx->running_;
@@ -277,7 +283,7 @@ TWILL_API bool twill_pcs_rx_decode_(struct twill_pcs_rx *rx, const struct twill_
 }
 
 /* Takes one step of input, and returns true if `stages` has new blocks. */
-TWILL_API bool twill_pcs_rx_take_(struct twill_pcs_rx *rx, const uint8_t *physical, size_t stride)
+TWILL_PRIVATE bool twill_pcs_rx_take_(struct twill_pcs_rx *rx, const uint8_t *physical, size_t stride)
 {
     const struct twill_pcs_geometry *geometry = twill_pcs_geometry_of(rx->config_.rate);
     struct twill_pcs_stages *stages = &rx->stages;

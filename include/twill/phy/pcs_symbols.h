@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pcs_symbols.h 0.1: how 10-bit FEC symbols move between messages, codewords and lanes.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pcs_symbols.h 0.2: how 10-bit FEC symbols move between messages, codewords and lanes.
  *
  * Everything is packed: symbol i is bits 10i to 10i + 9. The codewords of a step lie end to end, and so do its lanes.
  *
@@ -13,9 +14,12 @@
  * Needs: pcs_config.h, 64b66b.h. Threads: any. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_SYMBOLS_H
-#define TWILL_PHY_PCS_SYMBOLS_H
+#define TWILL_PHY_PCS_SYMBOLS_H 200
 
 #include "pcs_config.h"
+#if TWILL_PHY_PCS_CONFIG_H + 0 != 200 || (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
+#error "twill: pcs_symbols.h 0.2 is mixed with a file of another release"
+#endif
 
 /* Clause 119: the even symbols of a pair are the message of codeword A, the odd ones that of B. `codewords` has room
  * for two of 680 bytes; split leaves their parity undefined. No input may overlap an output, here or below. */
@@ -284,7 +288,7 @@ TWILL_INLINE_ void twill_pcs_trade_two_(uint64x2_t *a, uint64x2_t *b, unsigned u
     *b = vbslq_u64(even, old_a >> unit_bits, *b);
 }
 
-TWILL_API size_t twill_pcs_split_neon_(uint8_t *codewords, const uint8_t *pair)
+TWILL_PRIVATE size_t twill_pcs_split_neon_(uint8_t *codewords, const uint8_t *pair)
 {
     for (size_t i = 0; i < 128; i += 2) {
         uint64x2_t a = twill_pcs_load_two_(pair + 10 * i, 10), b = twill_pcs_load_two_(pair + 10 * i + 5, 10);
@@ -296,7 +300,7 @@ TWILL_API size_t twill_pcs_split_neon_(uint8_t *codewords, const uint8_t *pair)
     return 128;
 }
 
-TWILL_API size_t twill_pcs_merge_neon_(uint8_t *pair, const uint8_t *codewords)
+TWILL_PRIVATE size_t twill_pcs_merge_neon_(uint8_t *pair, const uint8_t *codewords)
 {
     for (size_t i = 0; i < 128; i += 2) {
         uint64x2_t a = twill_pcs_load_two_(codewords + 5 * i, 5), b = twill_pcs_load_two_(codewords + 680 + 5 * i, 5);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/pcs_tx.h 0.1: the transmitter of pcs.h, from frames or blocks to physical lanes.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/pcs_tx.h 0.2: the transmitter of pcs.h, from frames or blocks to physical lanes.
  *
  *     static struct twill_pcs_tx tx;
  *     static uint8_t lanes[16][85];
@@ -14,13 +15,18 @@
  * Threads: one per struct. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_TX_H
-#define TWILL_PHY_PCS_TX_H
+#define TWILL_PHY_PCS_TX_H 200
 
 #include "256b257b.h"
 #include "pcs_markers.h"
 #include "pcs_mux.h"
 #include "pcs_symbols.h"
 #include "rsfec.h"
+#if TWILL_PHY_256B257B_H + 0 != 200 || TWILL_PHY_PCS_MARKERS_H + 0 != 200 || TWILL_PHY_PCS_MUX_H + 0 != 200 || \
+    TWILL_PHY_PCS_SYMBOLS_H + 0 != 200 || TWILL_PHY_RSFEC_H + 0 != 200 || \
+    (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
+#error "twill: pcs_tx.h 0.2 is mixed with a file of another release"
+#endif
 
 /* About 100 KiB. Fields that end in _ are private. */
 struct twill_pcs_tx {
@@ -94,7 +100,7 @@ TWILL_API enum twill_pcs_error twill_pcs_tx_inject(struct twill_pcs_tx *tx, unsi
 }
 
 /* Clause 82: blocks go to the lanes in turn. */
-TWILL_API void twill_pcs_tx_lanes_82_(struct twill_pcs_tx *tx, const struct twill_pcs_geometry *geometry)
+TWILL_PRIVATE void twill_pcs_tx_lanes_82_(struct twill_pcs_tx *tx, const struct twill_pcs_geometry *geometry)
 {
     struct twill_pcs_stages *stages = &tx->stages;
     for (unsigned lane = 0; lane < geometry->lanes; lane++) {
@@ -115,7 +121,7 @@ TWILL_API void twill_pcs_tx_lanes_82_(struct twill_pcs_tx *tx, const struct twil
 }
 
 /* Clause 91: the markers carry the parity of the 20 lanes that Clause 82 would have made. */
-TWILL_API void twill_pcs_tx_message_91_(struct twill_pcs_tx *tx)
+TWILL_PRIVATE void twill_pcs_tx_message_91_(struct twill_pcs_tx *tx)
 {
     struct twill_pcs_stages *stages = &tx->stages;
     if (stages->has_markers) {
@@ -131,7 +137,7 @@ TWILL_API void twill_pcs_tx_message_91_(struct twill_pcs_tx *tx)
 }
 
 /* Moves a stream up by half a byte, to let a nibble in before it. Its own last nibble is empty. */
-TWILL_API void twill_pcs_shift_up_nibble_(uint8_t *stream, size_t bytes, unsigned first_nibble)
+TWILL_PRIVATE void twill_pcs_shift_up_nibble_(uint8_t *stream, size_t bytes, unsigned first_nibble)
 {
     for (size_t i = 0; i < bytes; i++) {
         unsigned byte = stream[i];
@@ -141,8 +147,8 @@ TWILL_API void twill_pcs_shift_up_nibble_(uint8_t *stream, size_t bytes, unsigne
 }
 
 /* Clause 119: one flow's blocks become its two messages. */
-TWILL_API void twill_pcs_tx_messages_119_(struct twill_pcs_tx *tx, unsigned flow, const uint8_t *headers,
-                                          const uint64_t *payloads, size_t blocks)
+TWILL_PRIVATE void twill_pcs_tx_messages_119_(struct twill_pcs_tx *tx, unsigned flow, const uint8_t *headers,
+                                              const uint64_t *payloads, size_t blocks)
 {
     struct twill_pcs_stages *stages = &tx->stages;
     uint8_t *pair = stages->pairs[flow];
@@ -158,7 +164,7 @@ TWILL_API void twill_pcs_tx_messages_119_(struct twill_pcs_tx *tx, unsigned flow
 }
 
 /* Clause 172: blocks go to the two flows in turn. */
-TWILL_API void twill_pcs_tx_messages_172_(struct twill_pcs_tx *tx)
+TWILL_PRIVATE void twill_pcs_tx_messages_172_(struct twill_pcs_tx *tx)
 {
     size_t blocks = tx->stages.blocks / 2;
     for (unsigned flow = 0; flow < 2; flow++) {
@@ -170,7 +176,7 @@ TWILL_API void twill_pcs_tx_messages_172_(struct twill_pcs_tx *tx)
     }
 }
 
-TWILL_API void twill_pcs_tx_fec_(struct twill_pcs_tx *tx, const struct twill_pcs_geometry *geometry)
+TWILL_PRIVATE void twill_pcs_tx_fec_(struct twill_pcs_tx *tx, const struct twill_pcs_geometry *geometry)
 {
     twill_rsfec_encode(&tx->rs_, tx->stages.codewords, geometry->codewords);
     if (tx->errors_due_) {
@@ -182,8 +188,8 @@ TWILL_API void twill_pcs_tx_fec_(struct twill_pcs_tx *tx, const struct twill_pcs
     twill_pcs_distribute(tx->config_.rate, tx->stages.lanes, tx->stages.codewords);
 }
 
-TWILL_API void twill_pcs_tx_multiplex_(struct twill_pcs_tx *tx, const struct twill_pcs_geometry *geometry,
-                                       uint8_t *physical, size_t stride)
+TWILL_PRIVATE void twill_pcs_tx_multiplex_(struct twill_pcs_tx *tx, const struct twill_pcs_geometry *geometry,
+                                           uint8_t *physical, size_t stride)
 {
     const uint8_t *lanes[TWILL_PCS_MAX_LANES];
     unsigned ways = geometry->lanes / tx->config_.physical_lanes;
@@ -194,7 +200,7 @@ TWILL_API void twill_pcs_tx_multiplex_(struct twill_pcs_tx *tx, const struct twi
 }
 
 /* Sends the gathered blocks, which fill the step. */
-TWILL_API void twill_pcs_tx_send_(struct twill_pcs_tx *tx, uint8_t *physical, size_t stride)
+TWILL_PRIVATE void twill_pcs_tx_send_(struct twill_pcs_tx *tx, uint8_t *physical, size_t stride)
 {
     const struct twill_pcs_geometry *geometry = twill_pcs_geometry_of(tx->config_.rate);
     struct twill_pcs_stages *stages = &tx->stages;

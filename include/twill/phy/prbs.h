@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/prbs.h 0.1: pseudo-random bit sequences, a checker that locks to them, and the PAM4 test patterns.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/prbs.h 0.2: pseudo-random bit sequences, a checker that locks to them, and the PAM4 test patterns.
  *
  * Each new bit is the XOR of earlier ones: b[n] = b[n - 28] ^ b[n - 31] for PRBS31. A seed is the shift register of the
  * standards: its bit i, cell Si, is b[n - 1 - i], before any inversion. The output starts with the first new bit, not
@@ -20,7 +21,8 @@
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT, TWILL_DIV64.
  */
 #ifndef TWILL_PHY_PRBS_H
-#define TWILL_PHY_PRBS_H
+#define TWILL_PHY_PRBS_H 200
+#define TWILL_PRBS_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -39,60 +41,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
-/* shared: little-endian words at any alignment */
-#ifndef TWILL_LE64_
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define TWILL_LE64_(word) __builtin_bswap64(word)
-#else
-#define TWILL_LE64_(word) (word)
-#endif
-TWILL_API uint64_t twill_load_le64_(const void *from)
-{
-    uint64_t word;
-    __builtin_memcpy(&word, from, 8);
-    return TWILL_LE64_(word);
-}
-TWILL_API void twill_store_le64_(void *to, uint64_t word)
-{
-    word = TWILL_LE64_(word);
-    __builtin_memcpy(to, &word, 8);
-}
-#endif
-/* end shared */
-
-/* shared: a count of one bits that needs no library call */
-#ifndef TWILL_POPCOUNT_
-#define TWILL_POPCOUNT_
-TWILL_API unsigned twill_popcount_(uint64_t word)
-{
-    word -= word >> 1 & 0x5555555555555555u;
-    word = (word & 0x3333333333333333u) + (word >> 2 & 0x3333333333333333u);
-    return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
-}
 #endif
 /* end shared */
 
@@ -199,12 +147,76 @@ TWILL_API const char *twill_prbs_strerror(enum twill_prbs_error error);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
+/* shared: little-endian words at any alignment */
+#ifndef TWILL_LE64_
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define TWILL_LE64_(word) __builtin_bswap64(word)
+#else
+#define TWILL_LE64_(word) (word)
+#endif
+TWILL_PRIVATE uint64_t twill_load_le64_(const void *from)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, from, 8);
+    return TWILL_LE64_(word);
+}
+TWILL_PRIVATE void twill_store_le64_(void *to, uint64_t word)
+{
+    word = TWILL_LE64_(word);
+    __builtin_memcpy(to, &word, 8);
+}
+#endif
+/* end shared */
+
+/* shared: a count of one bits that needs no library call */
+#ifndef TWILL_POPCOUNT_
+#define TWILL_POPCOUNT_
+TWILL_PRIVATE unsigned twill_popcount_(uint64_t word)
+{
+    word -= word >> 1 & 0x5555555555555555u;
+    word = (word & 0x3333333333333333u) + (word >> 2 & 0x3333333333333333u);
+    return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
+}
+#endif
+/* end shared */
+
 /* Everything rests on one fact: squaring a binary polynomial only doubles its exponents. So the sequence also obeys its
  * own rule with every tap 2, 4, 8, ... times as far back. At 64 times, each word is the XOR of earlier whole words.
  *
  * Helpers take the number of taps as an argument, so that the usual two become a constant. */
 
-TWILL_API uint64_t twill_prbs_peek_taps_(const struct twill_prbs *prbs, uint64_t history, unsigned tap_count)
+TWILL_PRIVATE uint64_t twill_prbs_peek_taps_(const struct twill_prbs *prbs, uint64_t history, unsigned tap_count)
 {
     uint64_t word = 0;
     for (unsigned i = 0; i < tap_count; i++)
@@ -235,8 +247,8 @@ TWILL_INLINE_ void twill_prbs_advance_(struct twill_prbs *prbs, uint64_t word, u
 
 /* The word that the rule puts at `at`, given the line before it with each tap `scale_bytes` apart. Byte order does not
  * matter here, and an even number of inverted words make one that is not. */
-TWILL_API uint64_t twill_prbs_recur_(const struct twill_prbs *prbs, const uint8_t *at, size_t scale_bytes,
-                                     unsigned tap_count)
+TWILL_PRIVATE uint64_t twill_prbs_recur_(const struct twill_prbs *prbs, const uint8_t *at, size_t scale_bytes,
+                                         unsigned tap_count)
 {
     uint64_t sum = prbs->inversion_;
     for (unsigned i = 0; i < tap_count; i++) {
@@ -287,7 +299,7 @@ TWILL_API struct twill_prbs_config twill_prbs_config_standard(unsigned order)
     return config;
 }
 
-TWILL_API uint32_t twill_prbs_reverse_(uint32_t word)
+TWILL_PRIVATE uint32_t twill_prbs_reverse_(uint32_t word)
 {
     uint32_t reversed = 0;
     for (unsigned i = 0; i < 32; i++, word >>= 1)
@@ -369,7 +381,7 @@ TWILL_API void twill_prbs_jump(struct twill_prbs *prbs, uint64_t bits)
     prbs->history_ = sum << (64 - order);
 }
 
-TWILL_API void twill_prbs_checker_unlock_(struct twill_prbs_checker *checker)
+TWILL_PRIVATE void twill_prbs_checker_unlock_(struct twill_prbs_checker *checker)
 {
     checker->locked_ = false;
     checker->loading_bytes_ = (checker->expected_.order_ + 7u) / 8;
@@ -396,7 +408,7 @@ TWILL_API enum twill_prbs_error twill_prbs_checker_init(struct twill_prbs_checke
 }
 
 /* Takes one byte out of lock. */
-TWILL_API void twill_prbs_hunt_(struct twill_prbs_checker *checker, uint8_t byte)
+TWILL_PRIVATE void twill_prbs_hunt_(struct twill_prbs_checker *checker, uint8_t byte)
 {
     struct twill_prbs *expected = &checker->expected_;
     uint8_t received = (uint8_t)(byte ^ expected->inversion_);
@@ -450,7 +462,7 @@ TWILL_INLINE_ size_t twill_prbs_obeying_(const struct twill_prbs *prbs, const ui
 }
 
 /* Takes the right words at the start of `line`, and returns their bytes. */
-TWILL_API size_t twill_prbs_skip_right_words_(struct twill_prbs *prbs, const uint8_t *line, size_t bytes)
+TWILL_PRIVATE size_t twill_prbs_skip_right_words_(struct twill_prbs *prbs, const uint8_t *line, size_t bytes)
 {
     uint64_t history = prbs->history_;
     size_t done = 0;
@@ -511,7 +523,7 @@ TWILL_INLINE_ uint32_t twill_prbs_ssprq_bit_(uint32_t symbol) { return (2 * symb
 TWILL_INLINE_ uint32_t twill_prbs_ssprq_start_(unsigned stretch) { return stretch ? 2 + 10922 * (uint32_t)stretch : 0; }
 TWILL_INLINE_ unsigned twill_prbs_ssprq_stretch_(uint32_t bit) { return (unsigned)(bit >= 10924) + (bit >= 21846); }
 
-TWILL_API void twill_prbs_ssprq_seek_(struct twill_prbs *prbs, uint32_t bit)
+TWILL_PRIVATE void twill_prbs_ssprq_seek_(struct twill_prbs *prbs, uint32_t bit)
 {
     const uint32_t seeds[] = {0x00000002, 0x34013ff7, 0x0ccccccc};
     unsigned stretch = twill_prbs_ssprq_stretch_(bit);
@@ -520,7 +532,7 @@ TWILL_API void twill_prbs_ssprq_seek_(struct twill_prbs *prbs, uint32_t bit)
 }
 
 /* The pairs of bits of the next symbols of SSPRQ. Lowers `count` where a stretch ends. */
-TWILL_API uint64_t twill_prbs_ssprq_pairs_(struct twill_prbs_pattern *pattern, unsigned *count)
+TWILL_PRIVATE uint64_t twill_prbs_ssprq_pairs_(struct twill_prbs_pattern *pattern, unsigned *count)
 {
     uint32_t position = pattern->position_, bit = twill_prbs_ssprq_bit_(position);
     uint32_t end = twill_prbs_ssprq_start_(twill_prbs_ssprq_stretch_(bit) + 1);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/rates.h 0.1: the link rates of InfiniBand and Ethernet, their names, and exact times on the wire.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/rates.h 0.2: the link rates of InfiniBand and Ethernet, their names, and exact times on the wire.
  *
  *     struct twill_rates_link link;
  *     twill_rates_parse(&link, "HDR100", 6);
@@ -16,7 +17,8 @@
  * Needs: nothing. Threads: any. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_PHY_RATES_H
-#define TWILL_PHY_RATES_H
+#define TWILL_PHY_RATES_H 200
+#define TWILL_RATES_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -35,17 +37,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
 #endif
 /* end shared */
 
@@ -138,6 +129,27 @@ TWILL_API const char *twill_rates_strerror(enum twill_rates_error error);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
 struct twill_rates_speed_ {
     char name[6];
     uint32_t lane_kbps;
@@ -145,7 +157,7 @@ struct twill_rates_speed_ {
 };
 
 /* NULL for an unknown speed. Ethernet's lanes are these too, but for one. */
-TWILL_API const struct twill_rates_speed_ *twill_rates_speed_of_(unsigned speed)
+TWILL_PRIVATE const struct twill_rates_speed_ *twill_rates_speed_of_(unsigned speed)
 {
     static const struct twill_rates_speed_ speeds[] = {
         {"SDR", 2500000, TWILL_RATES_NRZ, TWILL_RATES_8B10B, TWILL_RATES_FEC_NONE, TWILL_RATES_ESTABLISHED},
@@ -163,7 +175,8 @@ TWILL_API const struct twill_rates_speed_ *twill_rates_speed_of_(unsigned speed)
 }
 
 /* All but the name and the speed. */
-TWILL_API void twill_rates_fill_(struct twill_rates_link *link, const struct twill_rates_speed_ *lane, uint32_t lanes)
+TWILL_PRIVATE void twill_rates_fill_(struct twill_rates_link *link, const struct twill_rates_speed_ *lane,
+                                     uint32_t lanes)
 {
     /* By coding, so many line bits carry so many data bits: 256/257 times 514/544 is 16/17. */
     static const uint8_t data_bits[4] = {1, 4, 32, 16}, line_bits[4] = {1, 5, 33, 17};
@@ -183,7 +196,7 @@ TWILL_API void twill_rates_fill_(struct twill_rates_link *link, const struct twi
     link->data_bps = TWILL_DIV64((uint64_t)link->period_bytes_ * unit_kbps * 1000, line_bits[lane->coding]);
 }
 
-TWILL_API char *twill_rates_put_number_(char *to, uint32_t number)
+TWILL_PRIVATE char *twill_rates_put_number_(char *to, uint32_t number)
 {
     for (uint32_t place = 100; place; place /= 10)
         if (number >= place)
@@ -264,7 +277,7 @@ struct twill_rates_text_ {
 };
 
 /* Steps over `word`, which is in capitals, if it comes next. */
-TWILL_API bool twill_rates_take_(struct twill_rates_text_ *text, const char *word)
+TWILL_PRIVATE bool twill_rates_take_(struct twill_rates_text_ *text, const char *word)
 {
     size_t length = 0;
     for (; word[length]; length++) {
@@ -278,7 +291,7 @@ TWILL_API bool twill_rates_take_(struct twill_rates_text_ *text, const char *wor
 }
 
 /* Up to five digits that do not start with 0. Returns 0 if there are none. */
-TWILL_API uint32_t twill_rates_take_number_(struct twill_rates_text_ *text)
+TWILL_PRIVATE uint32_t twill_rates_take_number_(struct twill_rates_text_ *text)
 {
     uint32_t number = 0;
     for (; text->left && number < 10000 && *text->next >= (number ? '0' : '1') && *text->next <= '9'; text->left--)
@@ -287,8 +300,8 @@ TWILL_API uint32_t twill_rates_take_number_(struct twill_rates_text_ *text)
 }
 
 /* What follows "400G". */
-TWILL_API enum twill_rates_error twill_rates_parse_ethernet_(struct twill_rates_link *link,
-                                                             struct twill_rates_text_ text, uint32_t gbps)
+TWILL_PRIVATE enum twill_rates_error twill_rates_parse_ethernet_(struct twill_rates_link *link,
+                                                                 struct twill_rates_text_ text, uint32_t gbps)
 {
     uint32_t lanes = 0;
     if (twill_rates_take_(&text, "BASE-CR") || twill_rates_take_(&text, "BASE-KR")) {
@@ -305,8 +318,8 @@ TWILL_API enum twill_rates_error twill_rates_parse_ethernet_(struct twill_rates_
 }
 
 /* What follows "4x", or the whole name with `lanes` 0. */
-TWILL_API enum twill_rates_error twill_rates_parse_infiniband_(struct twill_rates_link *link,
-                                                               struct twill_rates_text_ text, uint32_t lanes)
+TWILL_PRIVATE enum twill_rates_error twill_rates_parse_infiniband_(struct twill_rates_link *link,
+                                                                   struct twill_rates_text_ text, uint32_t lanes)
 {
     unsigned speed = TWILL_RATES_SDR;
     while (speed <= TWILL_RATES_GDR && !twill_rates_take_(&text, twill_rates_speed_of_(speed)->name))
@@ -323,7 +336,7 @@ TWILL_API enum twill_rates_error twill_rates_parse_infiniband_(struct twill_rate
     return twill_rates_infiniband(link, (enum twill_rates_speed)speed, lanes);
 }
 
-TWILL_API bool twill_rates_is_space_(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
+TWILL_PRIVATE bool twill_rates_is_space_(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
 
 TWILL_API enum twill_rates_error twill_rates_parse(struct twill_rates_link *link, const char *name, size_t name_bytes)
 {
@@ -342,7 +355,7 @@ TWILL_API enum twill_rates_error twill_rates_parse(struct twill_rates_link *link
 }
 
 /* (count * factor + rounding) / divisor, saturating. */
-TWILL_API uint64_t twill_rates_scale_(uint64_t count, uint32_t factor, uint32_t divisor, uint32_t rounding)
+TWILL_PRIVATE uint64_t twill_rates_scale_(uint64_t count, uint32_t factor, uint32_t divisor, uint32_t rounding)
 {
     if (!(count >> 32))
         return TWILL_DIV64(count * factor + rounding, divisor);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/phy/rsfec.h 0.1: the Reed-Solomon codes of Ethernet and InfiniBand links.
+ * Copyright (c) 2026 The twill authors
+ * twill/phy/rsfec.h 0.2: the Reed-Solomon codes of Ethernet and InfiniBand links.
  *
  * Symbols have ten bits, in GF(2^10) modulo x^10 + x^3 + 1. A codeword is the message followed by 2t parity symbols,
  * and any t wrong symbols are corrected. A packed codeword is its bits in wire order: bit 0 of byte 0 goes first, and
@@ -20,7 +21,8 @@
  * TWILL_CPU_HAS.
  */
 #ifndef TWILL_PHY_RSFEC_H
-#define TWILL_PHY_RSFEC_H
+#define TWILL_PHY_RSFEC_H 200
+#define TWILL_RSFEC_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -39,68 +41,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: vector kernels */
-#ifndef TWILL_SIMD
-#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && \
-    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
-#define TWILL_SIMD 1
-#else
-#define TWILL_SIMD 0
-#endif
-#endif
-#if TWILL_SIMD && defined(__x86_64__)
-#include <immintrin.h>
-#ifndef TWILL_CPU_HAS
-#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
-#endif
-#elif TWILL_SIMD && defined(__aarch64__)
-#include <arm_neon.h>
-#endif
-/* end shared */
-
-/* shared: little-endian words at any alignment */
-#ifndef TWILL_LE64_
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define TWILL_LE64_(word) __builtin_bswap64(word)
-#else
-#define TWILL_LE64_(word) (word)
-#endif
-TWILL_API uint64_t twill_load_le64_(const void *from)
-{
-    uint64_t word;
-    __builtin_memcpy(&word, from, 8);
-    return TWILL_LE64_(word);
-}
-TWILL_API void twill_store_le64_(void *to, uint64_t word)
-{
-    word = TWILL_LE64_(word);
-    __builtin_memcpy(to, &word, 8);
-}
-#endif
-/* end shared */
-
-/* shared: a count of one bits that needs no library call */
-#ifndef TWILL_POPCOUNT_
-#define TWILL_POPCOUNT_
-TWILL_API unsigned twill_popcount_(uint64_t word)
-{
-    word -= word >> 1 & 0x5555555555555555u;
-    word = (word & 0x3333333333333333u) + (word >> 2 & 0x3333333333333333u);
-    return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
-}
 #endif
 /* end shared */
 
@@ -203,6 +143,78 @@ TWILL_API void twill_rsfec_unpack(uint16_t *symbols, const uint8_t *packed, size
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: vector kernels */
+#ifndef TWILL_SIMD
+#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && !defined(_MSC_VER) && \
+    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
+#define TWILL_SIMD 1
+#else
+#define TWILL_SIMD 0
+#endif
+#endif
+#if TWILL_SIMD && defined(__x86_64__)
+#include <immintrin.h>
+#ifndef TWILL_CPU_HAS
+#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
+#endif
+#elif TWILL_SIMD && defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+/* end shared */
+
+/* shared: little-endian words at any alignment */
+#ifndef TWILL_LE64_
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define TWILL_LE64_(word) __builtin_bswap64(word)
+#else
+#define TWILL_LE64_(word) (word)
+#endif
+TWILL_PRIVATE uint64_t twill_load_le64_(const void *from)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, from, 8);
+    return TWILL_LE64_(word);
+}
+TWILL_PRIVATE void twill_store_le64_(void *to, uint64_t word)
+{
+    word = TWILL_LE64_(word);
+    __builtin_memcpy(to, &word, 8);
+}
+#endif
+/* end shared */
+
+/* shared: a count of one bits that needs no library call */
+#ifndef TWILL_POPCOUNT_
+#define TWILL_POPCOUNT_
+TWILL_PRIVATE unsigned twill_popcount_(uint64_t word)
+{
+    word -= word >> 1 & 0x5555555555555555u;
+    word = (word & 0x3333333333333333u) + (word >> 2 & 0x3333333333333333u);
+    return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
+}
+#endif
+/* end shared */
+
 /* shared: loops that must unroll for their arrays to stay in registers */
 #ifndef TWILL_UNROLL_
 #if defined(__CUDACC__) || defined(__OPTIMIZE_SIZE__) || !defined(__OPTIMIZE__)
@@ -283,8 +295,9 @@ TWILL_INLINE_ void twill_rsfec_divide_words_(const struct twill_rsfec *rs, uint6
 }
 
 /* Each divide kernel gives the remainders of the whole groups of `count` codewords, one or two. */
-TWILL_API void twill_rsfec_divide_portable_(const struct twill_rsfec *rs, uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
-                                            const uint8_t *codewords, size_t count)
+TWILL_PRIVATE void twill_rsfec_divide_portable_(const struct twill_rsfec *rs,
+                                                uint64_t (*remainders)[TWILL_RSFEC_WORDS_], const uint8_t *codewords,
+                                                size_t count)
 {
     for (size_t c = 0; c < count; c++) {
         if (twill_rsfec_is_wide_(rs))
@@ -295,7 +308,7 @@ TWILL_API void twill_rsfec_divide_portable_(const struct twill_rsfec *rs, uint64
 }
 
 /* Each zeros kernel adds `count` runs of bytes to `constant`, and sets bit i of its result where byte i comes to 0. */
-TWILL_API uint64_t twill_rsfec_zeros_portable_(const uint8_t *const *runs, size_t count, uint8_t constant)
+TWILL_PRIVATE uint64_t twill_rsfec_zeros_portable_(const uint8_t *const *runs, size_t count, uint8_t constant)
 {
     const uint64_t ones = 0x0101010101010101u, low_bits = 0x7f * ones;
     uint64_t sums[TWILL_RSFEC_RUN_ / 8] = {0}, zeros = 0;
@@ -370,9 +383,9 @@ TWILL_RSFEC_AVX2_ TWILL_INLINE_ void twill_rsfec_steps_avx2_(const struct twill_
     }
 }
 
-TWILL_RSFEC_AVX2_ TWILL_API void twill_rsfec_divide_avx2_(const struct twill_rsfec *rs,
-                                                          uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
-                                                          const uint8_t *codewords, size_t count)
+TWILL_RSFEC_AVX2_ TWILL_PRIVATE void twill_rsfec_divide_avx2_(const struct twill_rsfec *rs,
+                                                              uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
+                                                              const uint8_t *codewords, size_t count)
 {
     if (count == 2)
         twill_rsfec_steps_avx2_(rs, remainders, codewords, rs->codeword_bytes, twill_rsfec_groups_(rs), 2);
@@ -380,7 +393,8 @@ TWILL_RSFEC_AVX2_ TWILL_API void twill_rsfec_divide_avx2_(const struct twill_rsf
         twill_rsfec_steps_avx2_(rs, remainders, codewords, 0, twill_rsfec_groups_(rs), 1);
 }
 
-TWILL_RSFEC_AVX2_ TWILL_API uint64_t twill_rsfec_zeros_avx2_(const uint8_t *const *runs, size_t count, uint8_t constant)
+TWILL_RSFEC_AVX2_ TWILL_PRIVATE uint64_t twill_rsfec_zeros_avx2_(const uint8_t *const *runs, size_t count,
+                                                                 uint8_t constant)
 {
     __m256i low = _mm256_setzero_si256(), high = low, wanted = _mm256_set1_epi8((char)constant);
     for (size_t j = 0; j < count; j++) {
@@ -427,8 +441,8 @@ TWILL_RSFEC_GFNI_ TWILL_INLINE_ __m512i twill_rsfec_add_lanes_gfni_(__m512i a, _
 }
 
 /* Writes the last block with the others folded onto it, and 64 bytes further on the 40 bytes that overhang it. */
-TWILL_RSFEC_GFNI_ TWILL_API void twill_rsfec_fold_gfni_(const struct twill_rsfec *rs, uint8_t *folded,
-                                                        const uint8_t *codeword)
+TWILL_RSFEC_GFNI_ TWILL_PRIVATE void twill_rsfec_fold_gfni_(const struct twill_rsfec *rs, uint8_t *folded,
+                                                            const uint8_t *codeword)
 {
     const struct twill_rsfec_rows_ *rows = twill_rsfec_rows_of_(rs);
     size_t last = twill_rsfec_groups_(rs) / 8 - 1;
@@ -455,9 +469,9 @@ TWILL_RSFEC_GFNI_ TWILL_API void twill_rsfec_fold_gfni_(const struct twill_rsfec
                         _mm512_permutex2var_epi8(four, _mm512_add_epi8(order, _mm512_set1_epi8(8)), fifth));
 }
 
-TWILL_RSFEC_GFNI_ TWILL_API void twill_rsfec_divide_gfni_(const struct twill_rsfec *rs,
-                                                          uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
-                                                          const uint8_t *codewords, size_t count)
+TWILL_RSFEC_GFNI_ TWILL_PRIVATE void twill_rsfec_divide_gfni_(const struct twill_rsfec *rs,
+                                                              uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
+                                                              const uint8_t *codewords, size_t count)
 {
     uint8_t folded[2 * 128] __attribute__((__aligned__(64)));
     for (size_t c = 0; c < count; c++)
@@ -508,8 +522,8 @@ TWILL_INLINE_ void twill_rsfec_store_neon_(uint64_t *out, const struct twill_rsf
     vst1q_u64(out + 3, remainder->high);
 }
 
-TWILL_API void twill_rsfec_divide_neon_(const struct twill_rsfec *rs, uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
-                                        const uint8_t *codewords, size_t count)
+TWILL_PRIVATE void twill_rsfec_divide_neon_(const struct twill_rsfec *rs, uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
+                                            const uint8_t *codewords, size_t count)
 {
     const struct twill_rsfec_rows_ *rows = twill_rsfec_rows_of_(rs);
     struct twill_rsfec_remainder_neon_ first = {vdupq_n_u64(0), vdupq_n_u64(0), 0}, second = first;
@@ -523,7 +537,7 @@ TWILL_API void twill_rsfec_divide_neon_(const struct twill_rsfec *rs, uint64_t (
         twill_rsfec_store_neon_(remainders[1], &second);
 }
 
-TWILL_API uint64_t twill_rsfec_zeros_neon_(const uint8_t *const *runs, size_t count, uint8_t constant)
+TWILL_PRIVATE uint64_t twill_rsfec_zeros_neon_(const uint8_t *const *runs, size_t count, uint8_t constant)
 {
     const uint8x16_t bit_of_byte = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201u));
     uint8x16_t sums[4];
@@ -544,8 +558,8 @@ TWILL_API uint64_t twill_rsfec_zeros_neon_(const uint8_t *const *runs, size_t co
 
 #endif
 
-TWILL_API void twill_rsfec_divide_(const struct twill_rsfec *rs, uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
-                                   const uint8_t *codewords, size_t count)
+TWILL_PRIVATE void twill_rsfec_divide_(const struct twill_rsfec *rs, uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
+                                       const uint8_t *codewords, size_t count)
 {
 #if TWILL_SIMD && defined(__x86_64__)
     if (!TWILL_CPU_HAS("avx2") || !TWILL_CPU_HAS("bmi2"))
@@ -561,7 +575,7 @@ TWILL_API void twill_rsfec_divide_(const struct twill_rsfec *rs, uint64_t (*rema
 #endif
 }
 
-TWILL_API uint64_t twill_rsfec_zeros_(const uint8_t *const *runs, size_t count, uint8_t constant)
+TWILL_PRIVATE uint64_t twill_rsfec_zeros_(const uint8_t *const *runs, size_t count, uint8_t constant)
 {
 #if TWILL_SIMD && defined(__x86_64__)
     if (TWILL_CPU_HAS("avx2") && TWILL_CPU_HAS("bmi2"))
@@ -577,7 +591,7 @@ TWILL_API uint64_t twill_rsfec_zeros_(const uint8_t *const *runs, size_t count, 
 /* -- The ending -- */
 
 /* Turns the remainder of the whole groups into the ending, by a short step over the last message symbols. */
-TWILL_API void twill_rsfec_finish_(const struct twill_rsfec *rs, uint64_t *ending, const uint8_t *codeword)
+TWILL_PRIVATE void twill_rsfec_finish_(const struct twill_rsfec *rs, uint64_t *ending, const uint8_t *codeword)
 {
     unsigned bits = rs->message_symbols % 4 * 10;
     uint64_t group = ending[0] ^ twill_load_le64_(codeword + 5 * twill_rsfec_groups_(rs));
@@ -590,7 +604,7 @@ TWILL_API void twill_rsfec_finish_(const struct twill_rsfec *rs, uint64_t *endin
     }
 }
 
-TWILL_API void twill_rsfec_store_ending_(const struct twill_rsfec *rs, uint8_t *codeword, const uint64_t *ending)
+TWILL_PRIVATE void twill_rsfec_store_ending_(const struct twill_rsfec *rs, uint8_t *codeword, const uint64_t *ending)
 {
     size_t at = 5 * twill_rsfec_groups_(rs);
     for (; at + 8 <= rs->codeword_bytes; at += 8)
@@ -600,7 +614,7 @@ TWILL_API void twill_rsfec_store_ending_(const struct twill_rsfec *rs, uint8_t *
 }
 
 /* Subtracts the received ending from the computed one, which leaves the remainder of the errors. True if it is 0. */
-TWILL_API bool twill_rsfec_compare_ending_(const struct twill_rsfec *rs, uint64_t *ending, const uint8_t *codeword)
+TWILL_PRIVATE bool twill_rsfec_compare_ending_(const struct twill_rsfec *rs, uint64_t *ending, const uint8_t *codeword)
 {
     size_t at = 5 * twill_rsfec_groups_(rs);
     uint64_t differences = 0;
@@ -624,7 +638,7 @@ TWILL_INLINE_ unsigned twill_rsfec_wrap_(unsigned exponent)
 
 /* Evaluates the remainder at the roots of the generator, and gives the logarithms. All 2t sums advance at once, six
  * to a word, by Horner's rule over the ten bit planes of the remainder; a look-up covers five bits of a plane. */
-TWILL_API void twill_rsfec_syndromes_(const struct twill_rsfec *rs, uint16_t *logs, const uint64_t *ending)
+TWILL_PRIVATE void twill_rsfec_syndromes_(const struct twill_rsfec *rs, uint16_t *logs, const uint64_t *ending)
 {
     const uint64_t lowest_bits = 0x0004010040100401u;
     uint64_t fives[6], sums[TWILL_RSFEC_WORDS_] = {0};
@@ -663,8 +677,8 @@ struct twill_rsfec_polynomial_ {
 
 /* Berlekamp-Massey: finds the shortest locator that generates the syndromes, and returns the number of errors that it
  * stands for. It gives up as soon as that is more than t. */
-TWILL_API unsigned twill_rsfec_locator_(const struct twill_rsfec *rs, struct twill_rsfec_polynomial_ *locator,
-                                        const uint16_t *syndromes)
+TWILL_PRIVATE unsigned twill_rsfec_locator_(const struct twill_rsfec *rs, struct twill_rsfec_polynomial_ *locator,
+                                            const uint16_t *syndromes)
 {
     uint16_t values[TWILL_RSFEC_MAX_CORRECTED + 1] = {1};
     for (unsigned i = 0; i <= TWILL_RSFEC_MAX_CORRECTED; i++)
@@ -709,8 +723,8 @@ TWILL_INLINE_ unsigned twill_rsfec_root_(const struct twill_rsfec *rs, unsigned 
 /* Chien search on the low eight bits of the locator's value. Over successive positions, term j runs through every j-th
  * power of alpha, and powers_ holds those in order: so the search only adds runs of bytes. It marks each root within
  * the word, and about one other position in 340. */
-TWILL_API void twill_rsfec_candidates_(const struct twill_rsfec *rs, uint64_t *candidates,
-                                       const struct twill_rsfec_polynomial_ *locator, unsigned degree)
+TWILL_PRIVATE void twill_rsfec_candidates_(const struct twill_rsfec *rs, uint64_t *candidates,
+                                           const struct twill_rsfec_polynomial_ *locator, unsigned degree)
 {
     const uint8_t *runs[TWILL_RSFEC_MAX_CORRECTED], *ends[TWILL_RSFEC_MAX_CORRECTED];
     uint16_t periods[TWILL_RSFEC_MAX_CORRECTED];
@@ -739,8 +753,9 @@ TWILL_API void twill_rsfec_candidates_(const struct twill_rsfec *rs, uint64_t *c
 }
 
 /* Forney's formula: the error in the symbol whose root would be alpha^root, or 0 if that is no simple root. */
-TWILL_API unsigned twill_rsfec_flip_(const struct twill_rsfec *rs, const struct twill_rsfec_polynomial_ *locator,
-                                     const struct twill_rsfec_polynomial_ *evaluator, unsigned degree, unsigned root)
+TWILL_PRIVATE unsigned twill_rsfec_flip_(const struct twill_rsfec *rs, const struct twill_rsfec_polynomial_ *locator,
+                                         const struct twill_rsfec_polynomial_ *evaluator, unsigned degree,
+                                         unsigned root)
 {
     unsigned even = 0, odd = 0, numerator = 0, square = twill_rsfec_wrap_(2 * root);
     for (unsigned j = 0, power = 0; j <= degree; j += 2, power = twill_rsfec_wrap_(power + square)) {
@@ -764,8 +779,8 @@ TWILL_INLINE_ void twill_rsfec_report_(struct twill_rsfec_result *result, enum t
 }
 
 /* Finds the errors that leave the nonzero remainder in `ending`. */
-TWILL_API void twill_rsfec_find_errors_(const struct twill_rsfec *rs, struct twill_rsfec_result *result,
-                                        const uint64_t *ending)
+TWILL_PRIVATE void twill_rsfec_find_errors_(const struct twill_rsfec *rs, struct twill_rsfec_result *result,
+                                            const uint64_t *ending)
 {
     uint16_t syndromes[2 * TWILL_RSFEC_MAX_CORRECTED];
     struct twill_rsfec_polynomial_ locator, evaluator;
@@ -801,8 +816,8 @@ TWILL_API void twill_rsfec_find_errors_(const struct twill_rsfec *rs, struct twi
 }
 
 /* Fills `result` for one codeword from the remainder of its whole groups. */
-TWILL_API void twill_rsfec_examine_(const struct twill_rsfec *rs, struct twill_rsfec_result *result,
-                                    uint64_t *remainder, const uint8_t *codeword)
+TWILL_PRIVATE void twill_rsfec_examine_(const struct twill_rsfec *rs, struct twill_rsfec_result *result,
+                                        uint64_t *remainder, const uint8_t *codeword)
 {
     twill_rsfec_finish_(rs, remainder, codeword);
     if (twill_rsfec_compare_ending_(rs, remainder, codeword))
@@ -917,7 +932,7 @@ TWILL_API enum twill_rsfec_status twill_rsfec_decode_symbols(const struct twill_
 
 /* -- Tables -- */
 
-TWILL_API void twill_rsfec_init_field_(struct twill_rsfec *rs)
+TWILL_PRIVATE void twill_rsfec_init_field_(struct twill_rsfec *rs)
 {
     rs->log_[0] = TWILL_RSFEC_LOG_ZERO_;
     for (unsigned e = 0, power = 1; e < TWILL_RSFEC_ORDER_; e++) {
@@ -928,7 +943,7 @@ TWILL_API void twill_rsfec_init_field_(struct twill_rsfec *rs)
 }
 
 /* The rows of a step: first each single bit of a group, by the textbook shift register, then their sums. */
-TWILL_API void twill_rsfec_init_rows_(const struct twill_rsfec *rs, struct twill_rsfec_rows_ *rows)
+TWILL_PRIVATE void twill_rsfec_init_rows_(const struct twill_rsfec *rs, struct twill_rsfec_rows_ *rows)
 {
     unsigned parity = 2 * rs->correctable_symbols;
     uint16_t generator[2 * TWILL_RSFEC_MAX_CORRECTED + 1] = {1}; /* highest power first */
@@ -956,7 +971,7 @@ TWILL_API void twill_rsfec_init_rows_(const struct twill_rsfec *rs, struct twill
 }
 
 /* The GFNI matrices. Every build makes them, so that files with different TWILL_SIMD can share a struct. */
-TWILL_API void twill_rsfec_init_folds_(const struct twill_rsfec *rs, struct twill_rsfec_rows_ *rows)
+TWILL_PRIVATE void twill_rsfec_init_folds_(const struct twill_rsfec *rs, struct twill_rsfec_rows_ *rows)
 {
     for (size_t bit = 0; bit < 40; bit++) {
         uint64_t moved[TWILL_RSFEC_WORDS_] = {0}, group = (uint64_t)1 << bit;
@@ -973,7 +988,7 @@ TWILL_API void twill_rsfec_init_folds_(const struct twill_rsfec *rs, struct twil
     }
 }
 
-TWILL_API void twill_rsfec_init_syndromes_(struct twill_rsfec *rs)
+TWILL_PRIVATE void twill_rsfec_init_syndromes_(struct twill_rsfec *rs)
 {
     size_t parity = (size_t)2 * rs->correctable_symbols;
     for (size_t symbol = 0; symbol < parity; symbol++) {
@@ -988,7 +1003,7 @@ TWILL_API void twill_rsfec_init_syndromes_(struct twill_rsfec *rs)
 
 /* Where j shares a factor with 1023 = 3 * 11 * 31, steps of j fall into that many cycles. The power alpha^e is then
  * in cycle e mod cycles, at place e / j mod period. Each cycle is stored with one run to spare. */
-TWILL_API void twill_rsfec_init_powers_(struct twill_rsfec *rs)
+TWILL_PRIVATE void twill_rsfec_init_powers_(struct twill_rsfec *rs)
 {
     unsigned first = 0;
     for (unsigned j = 1; j <= rs->correctable_symbols; j++) {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/queue/cq.h 0.1: both ends of a completion queue whose entries carry an owner or phase bit.
+ * Copyright (c) 2026 The twill authors
+ * twill/queue/cq.h 0.2: both ends of a completion queue whose entries carry an owner or phase bit.
  *
  * The producer (a device, its firmware or its model) writes an entry and last of all its owner bit, whose meaning
  * flips on every lap. The consumer (a driver) polls that bit and never writes an entry; it hands entries back through
@@ -30,7 +31,8 @@
  * TWILL_CACHE_CLEAN, TWILL_CACHE_INVALIDATE (for lines of up to 128 bytes).
  */
 #ifndef TWILL_QUEUE_CQ_H
-#define TWILL_QUEUE_CQ_H
+#define TWILL_QUEUE_CQ_H 200
+#define TWILL_CQ_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -49,143 +51,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: ordering between CPUs, on aligned 32-bit words */
-#ifndef TWILL_LOAD_
-#if defined(__KERNEL__) && defined(__linux__)
-#include <asm/barrier.h>
-#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
-#define TWILL_STORE_(p, v, order) \
-    ({ \
-        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
-            WRITE_ONCE(*(p), v); \
-        else \
-            smp_store_release(p, v); \
-    })
-#define TWILL_FENCE_() smp_mb()
-#elif defined(__CUDA_ARCH__)
-#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_FENCE_() __threadfence_system()
-#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
-#define TWILL_LOAD_(p, order) \
-    __extension__({ \
-        uint32_t v_ = *(const volatile uint32_t *)(p); \
-        __atomic_thread_fence(__ATOMIC_##order); \
-        v_; \
-    })
-#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#else
-#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
-#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#endif
-#endif
-#ifndef TWILL_LOAD_RELAXED
-#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
-#endif
-#ifndef TWILL_LOAD_ACQUIRE
-#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
-#endif
-#ifndef TWILL_STORE_RELAXED
-#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
-#endif
-#ifndef TWILL_STORE_RELEASE
-#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
-#endif
-#ifndef TWILL_FENCE
-#define TWILL_FENCE() TWILL_FENCE_()
-#endif
-/* end shared */
-
-/* shared: ordering towards a device, on aligned 32-bit words */
-#ifndef TWILL_DMA_LOAD_
-#if defined(__KERNEL__) && defined(__linux__)
-#define TWILL_DMA_AFTER_LOAD_() dma_rmb()
-#define TWILL_DMA_BEFORE_STORE_() \
-    ({ \
-        dma_rmb(); \
-        dma_wmb(); \
-    })
-#define TWILL_DMA_FENCE_() mb()
-#elif defined(__aarch64__) && !defined(__CUDA_ARCH__) /* C11's barriers stop at the inner-shareable domain */
-#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("dmb oshld")
-#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("dmb osh")
-#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("dmb osh")
-#elif defined(__arm__) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE != 'M'
-#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("dmb osh")
-#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("dmb osh")
-#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("dmb osh")
-#elif defined(__riscv) /* C11's fences leave out I/O */
-#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("fence ir, iorw")
-#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("fence iorw, ow")
-#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("fence iorw, iorw")
-#else /* x86, POWER, Cortex-M, CUDA: what orders ordinary memory for CPUs orders it for DMA */
-#define TWILL_DMA_AFTER_LOAD_() ((void)0)
-#define TWILL_DMA_BEFORE_STORE_() ((void)0)
-#define TWILL_DMA_FENCE_() TWILL_FENCE()
-#endif
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): asm takes a bare string */
-#define TWILL_DMA_BARRIER_(instruction) __extension__({ __asm__ volatile(instruction ::: "memory"); })
-#define TWILL_DMA_LOAD_(p) \
-    __extension__({ \
-        uint32_t loaded_ = TWILL_LOAD_ACQUIRE(p); \
-        TWILL_DMA_AFTER_LOAD_(); \
-        loaded_; \
-    })
-#endif
-#ifndef TWILL_DMA_LOAD_ACQUIRE
-#define TWILL_DMA_LOAD_ACQUIRE(p) TWILL_DMA_LOAD_(p)
-#endif
-#ifndef TWILL_DMA_STORE_RELEASE
-#define TWILL_DMA_STORE_RELEASE(p, v) (TWILL_DMA_BEFORE_STORE_(), TWILL_STORE_RELEASE(p, v))
-#endif
-#ifndef TWILL_DMA_FENCE
-#define TWILL_DMA_FENCE() TWILL_DMA_FENCE_()
-#endif
-/* end shared */
-
-/* shared: payload copies, replaceable so that a model checker sees them */
-#ifndef TWILL_COPY
-#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
-#endif
-/* end shared */
-
-/* shared: cache maintenance, for memory that is not coherent */
-#ifndef TWILL_CACHE_CLEAN /* writes back every line that the range touches, and returns when that is done */
-#define TWILL_CACHE_CLEAN(address, bytes) ((void)(address), (void)(bytes))
-#endif
-#ifndef TWILL_CACHE_INVALIDATE /* forgets every line that the range touches, and returns when that is done */
-#define TWILL_CACHE_INVALIDATE(address, bytes) ((void)(address), (void)(bytes))
-#endif
-/* end shared */
-
-/* shared: 32-bit words in the byte order of a device */
-#ifndef TWILL_LE32_
-TWILL_API uint32_t twill_swap32_(uint32_t word)
-{
-    return word << 24 | (word & 0xff00u) << 8 | (word >> 8 & 0xff00u) | word >> 24;
-}
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define TWILL_LE32_(word) twill_swap32_(word)
-#define TWILL_BE32_(word) (word)
-#else
-#define TWILL_LE32_(word) (word)
-#define TWILL_BE32_(word) twill_swap32_(word)
-#endif
 #endif
 /* end shared */
 
@@ -412,6 +277,153 @@ TWILL_API const char *twill_cq_strerror(enum twill_cq_error error);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: ordering between CPUs, on aligned 32-bit words */
+#ifndef TWILL_LOAD_
+#if defined(__KERNEL__) && defined(__linux__)
+#include <asm/barrier.h>
+#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
+#define TWILL_STORE_(p, v, order) \
+    ({ \
+        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
+            WRITE_ONCE(*(p), v); \
+        else \
+            smp_store_release(p, v); \
+    })
+#define TWILL_FENCE_() smp_mb()
+#elif defined(__CUDA_ARCH__)
+#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_FENCE_() __threadfence_system()
+#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
+#define TWILL_LOAD_(p, order) \
+    __extension__({ \
+        uint32_t v_ = *(const volatile uint32_t *)(p); \
+        __atomic_thread_fence(__ATOMIC_##order); \
+        v_; \
+    })
+#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#else
+#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
+#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#endif
+#endif
+#ifndef TWILL_LOAD_RELAXED
+#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
+#endif
+#ifndef TWILL_LOAD_ACQUIRE
+#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
+#endif
+#ifndef TWILL_STORE_RELAXED
+#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
+#endif
+#ifndef TWILL_STORE_RELEASE
+#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
+#endif
+#ifndef TWILL_FENCE
+#define TWILL_FENCE() TWILL_FENCE_()
+#endif
+/* end shared */
+
+/* shared: ordering towards a device, on aligned 32-bit words */
+#ifndef TWILL_DMA_LOAD_
+#if defined(__KERNEL__) && defined(__linux__)
+#define TWILL_DMA_AFTER_LOAD_() dma_rmb()
+#define TWILL_DMA_BEFORE_STORE_() \
+    ({ \
+        dma_rmb(); \
+        dma_wmb(); \
+    })
+#define TWILL_DMA_FENCE_() mb()
+#elif defined(__aarch64__) && !defined(__CUDA_ARCH__) /* C11's barriers stop at the inner-shareable domain */
+#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("dmb oshld")
+#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("dmb osh")
+#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("dmb osh")
+#elif defined(__arm__) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE != 'M'
+#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("dmb osh")
+#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("dmb osh")
+#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("dmb osh")
+#elif defined(__riscv) /* C11's fences leave out I/O */
+#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("fence ir, iorw")
+#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("fence iorw, ow")
+#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("fence iorw, iorw")
+#else /* x86, POWER, Cortex-M, CUDA: what orders ordinary memory for CPUs orders it for DMA */
+#define TWILL_DMA_AFTER_LOAD_() ((void)0)
+#define TWILL_DMA_BEFORE_STORE_() ((void)0)
+#define TWILL_DMA_FENCE_() TWILL_FENCE()
+#endif
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): asm takes a bare string */
+#define TWILL_DMA_BARRIER_(instruction) __extension__({ __asm__ volatile(instruction ::: "memory"); })
+#define TWILL_DMA_LOAD_(p) \
+    __extension__({ \
+        uint32_t loaded_ = TWILL_LOAD_ACQUIRE(p); \
+        TWILL_DMA_AFTER_LOAD_(); \
+        loaded_; \
+    })
+#endif
+#ifndef TWILL_DMA_LOAD_ACQUIRE
+#define TWILL_DMA_LOAD_ACQUIRE(p) TWILL_DMA_LOAD_(p)
+#endif
+#ifndef TWILL_DMA_STORE_RELEASE
+#define TWILL_DMA_STORE_RELEASE(p, v) (TWILL_DMA_BEFORE_STORE_(), TWILL_STORE_RELEASE(p, v))
+#endif
+#ifndef TWILL_DMA_FENCE
+#define TWILL_DMA_FENCE() TWILL_DMA_FENCE_()
+#endif
+/* end shared */
+
+/* shared: payload copies, replaceable so that a model checker sees them */
+#ifndef TWILL_COPY
+#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
+#endif
+/* end shared */
+
+/* shared: cache maintenance, for memory that is not coherent */
+#ifndef TWILL_CACHE_CLEAN /* writes back every line that the range touches, and returns when that is done */
+#define TWILL_CACHE_CLEAN(address, bytes) ((void)(address), (void)(bytes))
+#endif
+#ifndef TWILL_CACHE_INVALIDATE /* forgets every line that the range touches, and returns when that is done */
+#define TWILL_CACHE_INVALIDATE(address, bytes) ((void)(address), (void)(bytes))
+#endif
+/* end shared */
+
+/* shared: 32-bit words in the byte order of a device */
+#ifndef TWILL_LE32_
+TWILL_PRIVATE uint32_t twill_swap32_(uint32_t word)
+{
+    return word << 24 | (word & 0xff00u) << 8 | (word >> 8 & 0xff00u) | word >> 24;
+}
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define TWILL_LE32_(word) twill_swap32_(word)
+#define TWILL_BE32_(word) (word)
+#else
+#define TWILL_LE32_(word) (word)
+#define TWILL_BE32_(word) twill_swap32_(word)
+#endif
+#endif
+/* end shared */
+
 #define TWILL_CQ_MAGIC_ 0x74774351u
 #define TWILL_CQ_VERSION_ 1u
 
@@ -431,7 +443,7 @@ struct twill_cq_shared_ {
     uint32_t unused_by_producer[29];
 };
 
-TWILL_API struct twill_cq_config twill_cq_config_last_word_(uint32_t capacity, uint32_t element_bytes)
+TWILL_PRIVATE struct twill_cq_config twill_cq_config_last_word_(uint32_t capacity, uint32_t element_bytes)
 {
     struct twill_cq_config config;
     __builtin_memset(&config, 0, sizeof config);
@@ -471,7 +483,7 @@ TWILL_API struct twill_cq_config twill_cq_config_mlx5(uint32_t entry_count, uint
     return config;
 }
 
-TWILL_API uint32_t twill_cq_slot_count_(struct twill_cq_config config)
+TWILL_PRIVATE uint32_t twill_cq_slot_count_(struct twill_cq_config config)
 {
     return config.capacity + (config.protocol == TWILL_CQ_PROTOCOL_NVME);
 }
@@ -496,7 +508,7 @@ TWILL_API size_t twill_cq_size(struct twill_cq_config config)
     return entries_bytes ? sizeof(struct twill_cq_shared_) + (entries_bytes + 127) / 128 * 128 : 0;
 }
 
-TWILL_API enum twill_cq_error twill_cq_check_memory_(const void *memory, size_t memory_bytes, size_t needed_bytes)
+TWILL_PRIVATE enum twill_cq_error twill_cq_check_memory_(const void *memory, size_t memory_bytes, size_t needed_bytes)
 {
     if (needed_bytes == 0)
         return TWILL_CQ_ERR_CONFIG;
@@ -548,8 +560,8 @@ TWILL_API enum twill_cq_error twill_cq_init(void *memory, size_t memory_bytes, s
     return TWILL_CQ_OK;
 }
 
-TWILL_API enum twill_cq_error twill_cq_check_shared_(struct twill_cq_shared_ *shared, size_t memory_bytes,
-                                                     struct twill_cq_config config)
+TWILL_PRIVATE enum twill_cq_error twill_cq_check_shared_(struct twill_cq_shared_ *shared, size_t memory_bytes,
+                                                         struct twill_cq_config config)
 {
     enum twill_cq_error error =
         twill_cq_check_memory_(shared, memory_bytes, twill_cq_size(config) ? sizeof *shared : 0);
@@ -573,8 +585,8 @@ TWILL_API enum twill_cq_error twill_cq_check_shared_(struct twill_cq_shared_ *sh
     return same_entries ? TWILL_CQ_OK : TWILL_CQ_ERR_CONFIG;
 }
 
-TWILL_API void twill_cq_adopt_(struct twill_cq_end_ *end, void *entries, size_t entries_bytes, void *record,
-                               struct twill_cq_config config)
+TWILL_PRIVATE void twill_cq_adopt_(struct twill_cq_end_ *end, void *entries, size_t entries_bytes, void *record,
+                                   struct twill_cq_config config)
 {
     size_t needed_bytes = twill_cq_entries_size(config);
     end->error = twill_cq_check_memory_(entries, entries_bytes, needed_bytes);
@@ -594,8 +606,8 @@ TWILL_API void twill_cq_adopt_(struct twill_cq_end_ *end, void *entries, size_t 
 }
 
 /* A second handle would start on the first lap, and take old entries for new. */
-TWILL_API void twill_cq_attach_(struct twill_cq_end_ *end, void *memory, size_t memory_bytes,
-                                struct twill_cq_config config, bool produces)
+TWILL_PRIVATE void twill_cq_attach_(struct twill_cq_end_ *end, void *memory, size_t memory_bytes,
+                                    struct twill_cq_config config, bool produces)
 {
     struct twill_cq_shared_ *shared = (struct twill_cq_shared_ *)memory;
     end->error = twill_cq_check_shared_(shared, memory_bytes, config);
@@ -711,7 +723,7 @@ TWILL_INLINE_ void twill_cq_accept_doorbell_(struct twill_cq_producer *producer,
 }
 
 /* Leaves no room unless the backlog is empty, so that the fast path of a push cannot overtake it. */
-TWILL_API void twill_cq_drain_backlog_(struct twill_cq_producer *producer)
+TWILL_PRIVATE void twill_cq_drain_backlog_(struct twill_cq_producer *producer)
 {
     size_t element_bytes = producer->end_.config.element_bytes;
     while (producer->backlog_count_ != 0 && producer->end_.position != producer->limit_) {
@@ -736,7 +748,7 @@ TWILL_API uint32_t twill_cq_room(struct twill_cq_producer *producer)
     return producer->limit_ - end->position;
 }
 
-TWILL_API bool twill_cq_add_to_backlog_(struct twill_cq_producer *producer, const void *entry)
+TWILL_PRIVATE bool twill_cq_add_to_backlog_(struct twill_cq_producer *producer, const void *entry)
 {
     size_t element_bytes = producer->end_.config.element_bytes;
     if (producer->backlog_count_ == producer->backlog_capacity_)
@@ -748,7 +760,7 @@ TWILL_API bool twill_cq_add_to_backlog_(struct twill_cq_producer *producer, cons
     return true;
 }
 
-TWILL_API bool twill_cq_overflow_(struct twill_cq_producer *producer, const void *entry)
+TWILL_PRIVATE bool twill_cq_overflow_(struct twill_cq_producer *producer, const void *entry)
 {
     struct twill_cq_end_ *end = &producer->end_;
     if (end->error)
@@ -820,7 +832,7 @@ TWILL_API void twill_cq_on_arm(struct twill_cq_producer *producer, uint32_t arm_
 }
 
 /* Nobody clears an arm word. It lapses when the producer's count of events moves past the one that it carries. */
-TWILL_API bool twill_cq_event_is_due_(const struct twill_cq_producer *producer)
+TWILL_PRIVATE bool twill_cq_event_is_due_(const struct twill_cq_producer *producer)
 {
     const struct twill_cq_end_ *end = &producer->end_;
     uint32_t new_entries = end->position - producer->armed_position_;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/queue/moderation.h 0.1: interrupt coalescing by count and time, fixed or adaptive.
+ * Copyright (c) 2026 The twill authors
+ * twill/queue/moderation.h 0.2: interrupt coalescing by count and time, fixed or adaptive.
  *
  * An interrupt is held back until `count` completions wait, or the oldest has waited `delay_ns`. That pair is a
  * profile. Given a ladder of profiles, the moderator tries a neighbour from time to time and keeps the better one:
@@ -17,7 +18,8 @@
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_DIV64.
  */
 #ifndef TWILL_QUEUE_MODERATION_H
-#define TWILL_QUEUE_MODERATION_H
+#define TWILL_QUEUE_MODERATION_H 200
+#define TWILL_MODERATION_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -39,20 +41,13 @@
 #endif
 /* end shared */
 
-/* shared: 64-bit division */
-#ifndef TWILL_DIV64
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/math64.h>
-#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
-#else
-#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
-#endif
-#endif
-/* end shared */
-
 /* shared: the deadline of something that waits for nothing */
 #ifndef TWILL_NEVER_NS
-#define TWILL_NEVER_NS (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
 #endif
 /* end shared */
 
@@ -145,9 +140,31 @@ TWILL_API uint32_t twill_moderation_delay_ns(const struct twill_moderation *mode
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: 64-bit division */
+#ifndef TWILL_DIV64
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/math64.h>
+#define TWILL_DIV64(dividend, divisor) div64_u64(dividend, divisor)
+#else
+#define TWILL_DIV64(dividend, divisor) ((uint64_t)(dividend) / (uint64_t)(divisor))
+#endif
+#endif
+/* end shared */
+
 #define TWILL_MODERATION_LONGEST_REST_ 64u
 
-TWILL_API void twill_moderation_add_profile_(struct twill_moderation_config *config, uint32_t count, uint32_t delay_ns)
+TWILL_PRIVATE void twill_moderation_add_profile_(struct twill_moderation_config *config, uint32_t count,
+                                                 uint32_t delay_ns)
 {
     config->profiles[config->profile_count].count = count;
     config->profiles[config->profile_count].delay_ns = delay_ns;
@@ -215,7 +232,7 @@ TWILL_API uint32_t twill_moderation_delay_ns(const struct twill_moderation *mode
     return moderation->config_.profiles[moderation->profile_].delay_ns;
 }
 
-TWILL_API uint64_t twill_moderation_rate_(uint64_t amount, uint64_t elapsed_ns)
+TWILL_PRIVATE uint64_t twill_moderation_rate_(uint64_t amount, uint64_t elapsed_ns)
 {
     while (amount >> 33) {
         amount >>= 1;
@@ -225,7 +242,7 @@ TWILL_API uint64_t twill_moderation_rate_(uint64_t amount, uint64_t elapsed_ns)
 }
 
 /* 1 or -1 if `value` is more than a tenth above or below `reference`, else 0. A reference of 0 is not divided by. */
-TWILL_API int twill_moderation_trend_(uint64_t value, uint64_t reference)
+TWILL_PRIVATE int twill_moderation_trend_(uint64_t value, uint64_t reference)
 {
     uint64_t margin = TWILL_DIV64(reference, 10);
     if (value > reference)
@@ -233,15 +250,15 @@ TWILL_API int twill_moderation_trend_(uint64_t value, uint64_t reference)
     return reference - value > margin ? -1 : 0;
 }
 
-TWILL_API int twill_moderation_throughput_trend_(const struct twill_moderation_rates_ *rates,
-                                                 const struct twill_moderation_rates_ *reference)
+TWILL_PRIVATE int twill_moderation_throughput_trend_(const struct twill_moderation_rates_ *rates,
+                                                     const struct twill_moderation_rates_ *reference)
 {
     int trend = twill_moderation_trend_(rates->bytes, reference->bytes);
     return trend ? trend : twill_moderation_trend_(rates->completions, reference->completions);
 }
 
-TWILL_API bool twill_moderation_trial_won_(const struct twill_moderation *moderation,
-                                           const struct twill_moderation_rates_ *rates)
+TWILL_PRIVATE bool twill_moderation_trial_won_(const struct twill_moderation *moderation,
+                                               const struct twill_moderation_rates_ *rates)
 {
     int verdict = twill_moderation_throughput_trend_(rates, &moderation->reference_);
     if (verdict == 0)
@@ -249,18 +266,18 @@ TWILL_API bool twill_moderation_trial_won_(const struct twill_moderation *modera
     return verdict ? verdict > 0 : !moderation->climbing_;
 }
 
-TWILL_API bool twill_moderation_can_step_(const struct twill_moderation *moderation)
+TWILL_PRIVATE bool twill_moderation_can_step_(const struct twill_moderation *moderation)
 {
     return moderation->climbing_ ? moderation->profile_ + 1 < moderation->config_.profile_count
                                  : moderation->profile_ > 0;
 }
 
-TWILL_API void twill_moderation_step_(struct twill_moderation *moderation)
+TWILL_PRIVATE void twill_moderation_step_(struct twill_moderation *moderation)
 {
     moderation->profile_ = moderation->climbing_ ? moderation->profile_ + 1 : moderation->profile_ - 1;
 }
 
-TWILL_API void twill_moderation_rest_(struct twill_moderation *moderation)
+TWILL_PRIVATE void twill_moderation_rest_(struct twill_moderation *moderation)
 {
     moderation->on_trial_ = false;
     moderation->rest_left_ = moderation->rest_periods_;
@@ -268,8 +285,8 @@ TWILL_API void twill_moderation_rest_(struct twill_moderation *moderation)
         moderation->rest_periods_ = moderation->rest_periods_ ? 4 * moderation->rest_periods_ : 1;
 }
 
-TWILL_API void twill_moderation_end_trial_(struct twill_moderation *moderation,
-                                           const struct twill_moderation_rates_ *rates)
+TWILL_PRIVATE void twill_moderation_end_trial_(struct twill_moderation *moderation,
+                                               const struct twill_moderation_rates_ *rates)
 {
     if (!twill_moderation_trial_won_(moderation, rates)) {
         moderation->climbing_ = !moderation->climbing_; /* back, and the next trial is of the other neighbour */
@@ -288,8 +305,8 @@ TWILL_API void twill_moderation_end_trial_(struct twill_moderation *moderation,
         twill_moderation_rest_(moderation);
 }
 
-TWILL_API void twill_moderation_consider_trial_(struct twill_moderation *moderation,
-                                                const struct twill_moderation_rates_ *rates)
+TWILL_PRIVATE void twill_moderation_consider_trial_(struct twill_moderation *moderation,
+                                                    const struct twill_moderation_rates_ *rates)
 {
     int load_trend = twill_moderation_throughput_trend_(rates, &moderation->reference_);
     if (load_trend != 0) {
@@ -306,7 +323,7 @@ TWILL_API void twill_moderation_consider_trial_(struct twill_moderation *moderat
     twill_moderation_step_(moderation);
 }
 
-TWILL_API void twill_moderation_decide_(struct twill_moderation *moderation, uint64_t elapsed_ns)
+TWILL_PRIVATE void twill_moderation_decide_(struct twill_moderation *moderation, uint64_t elapsed_ns)
 {
     struct twill_moderation_rates_ rates;
     rates.bytes = twill_moderation_rate_(moderation->period_bytes_, elapsed_ns);
@@ -329,8 +346,8 @@ TWILL_API void twill_moderation_decide_(struct twill_moderation *moderation, uin
     }
 }
 
-TWILL_API bool twill_moderation_record_interrupt_(struct twill_moderation *moderation, uint64_t now_ns, uint64_t count,
-                                                  uint64_t bytes)
+TWILL_PRIVATE bool twill_moderation_record_interrupt_(struct twill_moderation *moderation, uint64_t now_ns,
+                                                      uint64_t count, uint64_t bytes)
 {
     moderation->counters.interrupts++;
     if (moderation->config_.profile_count < 2)
@@ -359,7 +376,7 @@ TWILL_API bool twill_moderation_on_interrupt(struct twill_moderation *moderation
     return twill_moderation_record_interrupt_(moderation, now_ns, count, bytes);
 }
 
-TWILL_API void twill_moderation_raise_(struct twill_moderation *moderation, uint64_t now_ns)
+TWILL_PRIVATE void twill_moderation_raise_(struct twill_moderation *moderation, uint64_t now_ns)
 {
     twill_moderation_record_interrupt_(moderation, now_ns, moderation->held_completions_, moderation->held_bytes_);
     moderation->held_completions_ = moderation->held_bytes_ = 0;

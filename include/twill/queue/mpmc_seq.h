@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/queue/mpmc_seq.h 0.1: the fastest ring for many producers and many consumers. It is not lock-free.
+ * Copyright (c) 2026 The twill authors
+ * twill/queue/mpmc_seq.h 0.2: the fastest ring for many producers and many consumers. It is not lock-free.
  *
  * A thread first claims slots and then copies. One that stalls in between holds up the others: consumers find the
  * ring empty at its slot, producers find it full there, and if it is killed that lasts for ever. No call blocks.
@@ -37,7 +38,8 @@
  * TWILL_LOAD_* and TWILL_STORE_*.
  */
 #ifndef TWILL_QUEUE_MPMC_SEQ_H
-#define TWILL_QUEUE_MPMC_SEQ_H
+#define TWILL_QUEUE_MPMC_SEQ_H 200
+#define TWILL_MPMC_SEQ_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -56,127 +58,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: ordering between CPUs, on aligned 32-bit words */
-#ifndef TWILL_LOAD_
-#if defined(__KERNEL__) && defined(__linux__)
-#include <asm/barrier.h>
-#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
-#define TWILL_STORE_(p, v, order) \
-    ({ \
-        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
-            WRITE_ONCE(*(p), v); \
-        else \
-            smp_store_release(p, v); \
-    })
-#define TWILL_FENCE_() smp_mb()
-#elif defined(__CUDA_ARCH__)
-#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_FENCE_() __threadfence_system()
-#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
-#define TWILL_LOAD_(p, order) \
-    __extension__({ \
-        uint32_t v_ = *(const volatile uint32_t *)(p); \
-        __atomic_thread_fence(__ATOMIC_##order); \
-        v_; \
-    })
-#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#else
-#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
-#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#endif
-#endif
-#ifndef TWILL_LOAD_RELAXED
-#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
-#endif
-#ifndef TWILL_LOAD_ACQUIRE
-#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
-#endif
-#ifndef TWILL_STORE_RELAXED
-#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
-#endif
-#ifndef TWILL_STORE_RELEASE
-#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
-#endif
-#ifndef TWILL_FENCE
-#define TWILL_FENCE() TWILL_FENCE_()
-#endif
-/* end shared */
-
-/* shared: payload copies, replaceable so that a model checker sees them */
-#ifndef TWILL_COPY
-#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
-#endif
-/* end shared */
-
-/* shared: compare-and-swap of an aligned 32-bit word. True if it swapped; if not, it orders nothing. */
-#ifndef TWILL_CAS
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/atomic.h>
-#define TWILL_CAS(p, expected, desired, order) (cmpxchg(p, expected, desired) == (expected))
-#elif defined(__CUDA_ARCH__)
-#define TWILL_CAS(p, expected, desired, order) \
-    (__threadfence_system(), atomicCAS_system(p, expected, desired) == (expected) && (__threadfence_system(), true))
-#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic))
-#error "This CPU has no compare-and-swap: define TWILL_CAS(p, expected, desired, order), say with interrupts masked."
-#else
-#define TWILL_CAS(p, expected, desired, order) \
-    __extension__({ \
-        uint32_t seen_ = (expected); \
-        __atomic_compare_exchange_n(p, &seen_, desired, false, __ATOMIC_##order, __ATOMIC_RELAXED); \
-    })
-#endif
-#endif
-/* end shared */
-
-/* shared: back-off, after the `losses`-th race that one call has lost */
-#ifndef TWILL_BACKOFF
-#define TWILL_BACKOFF(losses) twill_backoff_(losses)
-TWILL_API void twill_backoff_(uint32_t losses)
-{
-    for (uint32_t spins = 16u << (losses < 6 ? losses : 6); spins > 0; spins--) {
-#if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
-        __asm__ __volatile__("pause");
-#elif defined(__aarch64__) && !defined(__CUDA_ARCH__)
-        __asm__ __volatile__("isb");
-#else
-        __asm__ __volatile__("");
-#endif
-    }
-}
-#endif
-/* end shared */
-
-/* shared: fetching a cache line ahead of its use */
-#ifndef TWILL_PREFETCH_
-#if defined(__CUDA_ARCH__)
-#define TWILL_PREFETCH_(p, to_write) ((void)(p))
-#elif defined(__x86_64__) /* compilers emit prefetchw only with -mprfchw, but it is safe without */
-#define TWILL_PREFETCH_(p, to_write) \
-    __extension__({ \
-        if (to_write) \
-            __asm__ __volatile__("prefetchw %0" : : "m"(*(const char *)(p))); \
-        else \
-            __builtin_prefetch(p); \
-    })
-#else
-#define TWILL_PREFETCH_(p, to_write) __builtin_prefetch(p, to_write)
-#endif
 #endif
 /* end shared */
 
@@ -311,6 +192,137 @@ TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_consumer_error(const struct t
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: ordering between CPUs, on aligned 32-bit words */
+#ifndef TWILL_LOAD_
+#if defined(__KERNEL__) && defined(__linux__)
+#include <asm/barrier.h>
+#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
+#define TWILL_STORE_(p, v, order) \
+    ({ \
+        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
+            WRITE_ONCE(*(p), v); \
+        else \
+            smp_store_release(p, v); \
+    })
+#define TWILL_FENCE_() smp_mb()
+#elif defined(__CUDA_ARCH__)
+#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_FENCE_() __threadfence_system()
+#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
+#define TWILL_LOAD_(p, order) \
+    __extension__({ \
+        uint32_t v_ = *(const volatile uint32_t *)(p); \
+        __atomic_thread_fence(__ATOMIC_##order); \
+        v_; \
+    })
+#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#else
+#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
+#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#endif
+#endif
+#ifndef TWILL_LOAD_RELAXED
+#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
+#endif
+#ifndef TWILL_LOAD_ACQUIRE
+#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
+#endif
+#ifndef TWILL_STORE_RELAXED
+#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
+#endif
+#ifndef TWILL_STORE_RELEASE
+#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
+#endif
+#ifndef TWILL_FENCE
+#define TWILL_FENCE() TWILL_FENCE_()
+#endif
+/* end shared */
+
+/* shared: payload copies, replaceable so that a model checker sees them */
+#ifndef TWILL_COPY
+#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
+#endif
+/* end shared */
+
+/* shared: compare-and-swap of an aligned 32-bit word. True if it swapped; if not, it orders nothing. */
+#ifndef TWILL_CAS
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/atomic.h>
+#define TWILL_CAS(p, expected, desired, order) (cmpxchg(p, expected, desired) == (expected))
+#elif defined(__CUDA_ARCH__)
+#define TWILL_CAS(p, expected, desired, order) \
+    (__threadfence_system(), atomicCAS_system(p, expected, desired) == (expected) && (__threadfence_system(), true))
+#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic))
+#error "This CPU has no compare-and-swap: define TWILL_CAS(p, expected, desired, order), say with interrupts masked."
+#else
+#define TWILL_CAS(p, expected, desired, order) \
+    __extension__({ \
+        uint32_t seen_ = (expected); \
+        __atomic_compare_exchange_n(p, &seen_, desired, false, __ATOMIC_##order, __ATOMIC_RELAXED); \
+    })
+#endif
+#endif
+/* end shared */
+
+/* shared: back-off, after the `losses`-th race that one call has lost */
+#ifndef TWILL_BACKOFF
+#define TWILL_BACKOFF(losses) twill_backoff_(losses)
+TWILL_PRIVATE void twill_backoff_(uint32_t losses)
+{
+    for (uint32_t spins = 16u << (losses < 6 ? losses : 6); spins > 0; spins--) {
+#if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
+        __asm__ __volatile__("pause");
+#elif defined(__aarch64__) && !defined(__CUDA_ARCH__)
+        __asm__ __volatile__("isb");
+#else
+        __asm__ __volatile__("");
+#endif
+    }
+}
+#endif
+/* end shared */
+
+/* shared: fetching a cache line ahead of its use */
+#ifndef TWILL_PREFETCH_
+#if defined(__CUDA_ARCH__)
+#define TWILL_PREFETCH_(p, to_write) ((void)(p))
+#elif defined(__x86_64__) /* compilers emit prefetchw only with -mprfchw, but it is safe without */
+#define TWILL_PREFETCH_(p, to_write) \
+    __extension__({ \
+        if (to_write) \
+            __asm__ __volatile__("prefetchw %0" : : "m"(*(const char *)(p))); \
+        else \
+            __builtin_prefetch(p); \
+    })
+#else
+#define TWILL_PREFETCH_(p, to_write) __builtin_prefetch(p, to_write)
+#endif
+#endif
+/* end shared */
+
 #define TWILL_MPMC_SEQ_DEFINE_MOVES_(name, type, sp, sc, mode) \
     TWILL_INLINE_ bool name##_push##sp(struct twill_mpmc_seq_producer *producer, type const *in) \
     { \
@@ -415,8 +427,8 @@ TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_init(void *memory, size_t mem
     return TWILL_MPMC_SEQ_OK;
 }
 
-TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_open_(struct twill_mpmc_seq_side_ *side, void *memory,
-                                                         size_t memory_bytes, size_t element_bytes, bool consumes)
+TWILL_PRIVATE enum twill_mpmc_seq_error twill_mpmc_seq_open_(struct twill_mpmc_seq_side_ *side, void *memory,
+                                                             size_t memory_bytes, size_t element_bytes, bool consumes)
 {
     struct twill_mpmc_seq_shared_ *shared = (struct twill_mpmc_seq_shared_ *)memory;
     __builtin_memset(side, 0, sizeof *side);

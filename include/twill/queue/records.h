@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/queue/records.h 0.1: a ring of variable-length messages, from one or many producers to one consumer.
+ * Copyright (c) 2026 The twill authors
+ * twill/queue/records.h 0.2: a ring of variable-length messages, from one or many producers to one consumer.
  *
  * Every record is contiguous, so it can be written and read in place. A producer may reserve the most that it could
  * need, and then commit less or discard the record. It works between threads or processes.
@@ -29,7 +30,8 @@
  * TWILL_COPY, TWILL_ZERO, TWILL_FENCE, TWILL_LOAD_* and TWILL_STORE_*.
  */
 #ifndef TWILL_QUEUE_RECORDS_H
-#define TWILL_QUEUE_RECORDS_H
+#define TWILL_QUEUE_RECORDS_H 200
+#define TWILL_RECORDS_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -48,109 +50,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: ordering between CPUs, on aligned 32-bit words */
-#ifndef TWILL_LOAD_
-#if defined(__KERNEL__) && defined(__linux__)
-#include <asm/barrier.h>
-#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
-#define TWILL_STORE_(p, v, order) \
-    ({ \
-        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
-            WRITE_ONCE(*(p), v); \
-        else \
-            smp_store_release(p, v); \
-    })
-#define TWILL_FENCE_() smp_mb()
-#elif defined(__CUDA_ARCH__)
-#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_FENCE_() __threadfence_system()
-#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
-#define TWILL_LOAD_(p, order) \
-    __extension__({ \
-        uint32_t v_ = *(const volatile uint32_t *)(p); \
-        __atomic_thread_fence(__ATOMIC_##order); \
-        v_; \
-    })
-#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#else
-#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
-#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#endif
-#endif
-#ifndef TWILL_LOAD_RELAXED
-#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
-#endif
-#ifndef TWILL_LOAD_ACQUIRE
-#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
-#endif
-#ifndef TWILL_STORE_RELAXED
-#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
-#endif
-#ifndef TWILL_STORE_RELEASE
-#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
-#endif
-#ifndef TWILL_FENCE
-#define TWILL_FENCE() TWILL_FENCE_()
-#endif
-/* end shared */
-
-/* shared: payload copies, replaceable so that a model checker sees them */
-#ifndef TWILL_COPY
-#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
-#endif
-/* end shared */
-
-/* shared: compare-and-swap of an aligned 32-bit word. True if it swapped; if not, it orders nothing. */
-#ifndef TWILL_CAS
-#if defined(__KERNEL__) && defined(__linux__)
-#include <linux/atomic.h>
-#define TWILL_CAS(p, expected, desired, order) (cmpxchg(p, expected, desired) == (expected))
-#elif defined(__CUDA_ARCH__)
-#define TWILL_CAS(p, expected, desired, order) \
-    (__threadfence_system(), atomicCAS_system(p, expected, desired) == (expected) && (__threadfence_system(), true))
-#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic))
-#error "This CPU has no compare-and-swap: define TWILL_CAS(p, expected, desired, order), say with interrupts masked."
-#else
-#define TWILL_CAS(p, expected, desired, order) \
-    __extension__({ \
-        uint32_t seen_ = (expected); \
-        __atomic_compare_exchange_n(p, &seen_, desired, false, __ATOMIC_##order, __ATOMIC_RELAXED); \
-    })
-#endif
-#endif
-/* end shared */
-
-/* shared: back-off, after the `losses`-th race that one call has lost */
-#ifndef TWILL_BACKOFF
-#define TWILL_BACKOFF(losses) twill_backoff_(losses)
-TWILL_API void twill_backoff_(uint32_t losses)
-{
-    for (uint32_t spins = 16u << (losses < 6 ? losses : 6); spins > 0; spins--) {
-#if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
-        __asm__ __volatile__("pause");
-#elif defined(__aarch64__) && !defined(__CUDA_ARCH__)
-        __asm__ __volatile__("isb");
-#else
-        __asm__ __volatile__("");
-#endif
-    }
-}
 #endif
 /* end shared */
 
@@ -286,6 +185,119 @@ TWILL_API enum twill_records_error twill_records_consumer_error(const struct twi
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: ordering between CPUs, on aligned 32-bit words */
+#ifndef TWILL_LOAD_
+#if defined(__KERNEL__) && defined(__linux__)
+#include <asm/barrier.h>
+#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
+#define TWILL_STORE_(p, v, order) \
+    ({ \
+        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
+            WRITE_ONCE(*(p), v); \
+        else \
+            smp_store_release(p, v); \
+    })
+#define TWILL_FENCE_() smp_mb()
+#elif defined(__CUDA_ARCH__)
+#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_FENCE_() __threadfence_system()
+#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
+#define TWILL_LOAD_(p, order) \
+    __extension__({ \
+        uint32_t v_ = *(const volatile uint32_t *)(p); \
+        __atomic_thread_fence(__ATOMIC_##order); \
+        v_; \
+    })
+#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#else
+#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
+#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#endif
+#endif
+#ifndef TWILL_LOAD_RELAXED
+#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
+#endif
+#ifndef TWILL_LOAD_ACQUIRE
+#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
+#endif
+#ifndef TWILL_STORE_RELAXED
+#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
+#endif
+#ifndef TWILL_STORE_RELEASE
+#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
+#endif
+#ifndef TWILL_FENCE
+#define TWILL_FENCE() TWILL_FENCE_()
+#endif
+/* end shared */
+
+/* shared: payload copies, replaceable so that a model checker sees them */
+#ifndef TWILL_COPY
+#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
+#endif
+/* end shared */
+
+/* shared: compare-and-swap of an aligned 32-bit word. True if it swapped; if not, it orders nothing. */
+#ifndef TWILL_CAS
+#if defined(__KERNEL__) && defined(__linux__)
+#include <linux/atomic.h>
+#define TWILL_CAS(p, expected, desired, order) (cmpxchg(p, expected, desired) == (expected))
+#elif defined(__CUDA_ARCH__)
+#define TWILL_CAS(p, expected, desired, order) \
+    (__threadfence_system(), atomicCAS_system(p, expected, desired) == (expected) && (__threadfence_system(), true))
+#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic))
+#error "This CPU has no compare-and-swap: define TWILL_CAS(p, expected, desired, order), say with interrupts masked."
+#else
+#define TWILL_CAS(p, expected, desired, order) \
+    __extension__({ \
+        uint32_t seen_ = (expected); \
+        __atomic_compare_exchange_n(p, &seen_, desired, false, __ATOMIC_##order, __ATOMIC_RELAXED); \
+    })
+#endif
+#endif
+/* end shared */
+
+/* shared: back-off, after the `losses`-th race that one call has lost */
+#ifndef TWILL_BACKOFF
+#define TWILL_BACKOFF(losses) twill_backoff_(losses)
+TWILL_PRIVATE void twill_backoff_(uint32_t losses)
+{
+    for (uint32_t spins = 16u << (losses < 6 ? losses : 6); spins > 0; spins--) {
+#if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
+        __asm__ __volatile__("pause");
+#elif defined(__aarch64__) && !defined(__CUDA_ARCH__)
+        __asm__ __volatile__("isb");
+#else
+        __asm__ __volatile__("");
+#endif
+    }
+}
+#endif
+/* end shared */
+
 #define TWILL_RECORDS_MAGIC_ 0x74775243u /* "twRC" */
 #define TWILL_RECORDS_VERSION_ 1u
 #define TWILL_RECORDS_SKIP_ 0xffffffffu /* a discarded record, or the gap at the end of the ring */
@@ -336,8 +348,8 @@ TWILL_API enum twill_records_error twill_records_init(void *memory, size_t memor
     return TWILL_RECORDS_OK;
 }
 
-TWILL_API enum twill_records_error twill_records_open_(struct twill_records_view_ *view, void *memory,
-                                                       size_t memory_bytes)
+TWILL_PRIVATE enum twill_records_error twill_records_open_(struct twill_records_view_ *view, void *memory,
+                                                           size_t memory_bytes)
 {
     struct twill_records_shared_ *shared = (struct twill_records_shared_ *)memory;
     __builtin_memset(view, 0, sizeof *view);

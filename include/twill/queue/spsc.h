@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/queue/spsc.h 0.1: a wait-free ring from one producer to one consumer.
+ * Copyright (c) 2026 The twill authors
+ * twill/queue/spsc.h 0.2: a wait-free ring from one producer to one consumer.
  *
  * It holds exactly `capacity` elements of any size and any bit pattern. The shared bytes hold no pointer, so the two
  * ends may be threads, an interrupt handler and a main loop, processes that map the ring at different addresses, or
@@ -34,7 +35,8 @@
  * 128 bytes).
  */
 #ifndef TWILL_QUEUE_SPSC_H
-#define TWILL_QUEUE_SPSC_H
+#define TWILL_QUEUE_SPSC_H 200
+#define TWILL_SPSC_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -53,98 +55,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: ordering between CPUs, on aligned 32-bit words */
-#ifndef TWILL_LOAD_
-#if defined(__KERNEL__) && defined(__linux__)
-#include <asm/barrier.h>
-#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
-#define TWILL_STORE_(p, v, order) \
-    ({ \
-        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
-            WRITE_ONCE(*(p), v); \
-        else \
-            smp_store_release(p, v); \
-    })
-#define TWILL_FENCE_() smp_mb()
-#elif defined(__CUDA_ARCH__)
-#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_FENCE_() __threadfence_system()
-#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
-#define TWILL_LOAD_(p, order) \
-    __extension__({ \
-        uint32_t v_ = *(const volatile uint32_t *)(p); \
-        __atomic_thread_fence(__ATOMIC_##order); \
-        v_; \
-    })
-#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#else
-#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
-#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#endif
-#endif
-#ifndef TWILL_LOAD_RELAXED
-#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
-#endif
-#ifndef TWILL_LOAD_ACQUIRE
-#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
-#endif
-#ifndef TWILL_STORE_RELAXED
-#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
-#endif
-#ifndef TWILL_STORE_RELEASE
-#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
-#endif
-#ifndef TWILL_FENCE
-#define TWILL_FENCE() TWILL_FENCE_()
-#endif
-/* end shared */
-
-/* shared: payload copies, replaceable so that a model checker sees them */
-#ifndef TWILL_COPY
-#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
-#endif
-/* end shared */
-
-/* shared: cache maintenance, for memory that is not coherent */
-#ifndef TWILL_CACHE_CLEAN /* writes back every line that the range touches, and returns when that is done */
-#define TWILL_CACHE_CLEAN(address, bytes) ((void)(address), (void)(bytes))
-#endif
-#ifndef TWILL_CACHE_INVALIDATE /* forgets every line that the range touches, and returns when that is done */
-#define TWILL_CACHE_INVALIDATE(address, bytes) ((void)(address), (void)(bytes))
-#endif
-/* end shared */
-
-/* shared: fetching a cache line ahead of its use */
-#ifndef TWILL_PREFETCH_
-#if defined(__CUDA_ARCH__)
-#define TWILL_PREFETCH_(p, to_write) ((void)(p))
-#elif defined(__x86_64__) /* compilers emit prefetchw only with -mprfchw, but it is safe without */
-#define TWILL_PREFETCH_(p, to_write) \
-    __extension__({ \
-        if (to_write) \
-            __asm__ __volatile__("prefetchw %0" : : "m"(*(const char *)(p))); \
-        else \
-            __builtin_prefetch(p); \
-    })
-#else
-#define TWILL_PREFETCH_(p, to_write) __builtin_prefetch(p, to_write)
-#endif
 #endif
 /* end shared */
 
@@ -331,6 +241,108 @@ TWILL_API bool twill_spsc_should_wake_producer(struct twill_spsc_consumer *consu
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: ordering between CPUs, on aligned 32-bit words */
+#ifndef TWILL_LOAD_
+#if defined(__KERNEL__) && defined(__linux__)
+#include <asm/barrier.h>
+#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
+#define TWILL_STORE_(p, v, order) \
+    ({ \
+        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
+            WRITE_ONCE(*(p), v); \
+        else \
+            smp_store_release(p, v); \
+    })
+#define TWILL_FENCE_() smp_mb()
+#elif defined(__CUDA_ARCH__)
+#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_FENCE_() __threadfence_system()
+#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
+#define TWILL_LOAD_(p, order) \
+    __extension__({ \
+        uint32_t v_ = *(const volatile uint32_t *)(p); \
+        __atomic_thread_fence(__ATOMIC_##order); \
+        v_; \
+    })
+#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#else
+#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
+#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#endif
+#endif
+#ifndef TWILL_LOAD_RELAXED
+#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
+#endif
+#ifndef TWILL_LOAD_ACQUIRE
+#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
+#endif
+#ifndef TWILL_STORE_RELAXED
+#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
+#endif
+#ifndef TWILL_STORE_RELEASE
+#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
+#endif
+#ifndef TWILL_FENCE
+#define TWILL_FENCE() TWILL_FENCE_()
+#endif
+/* end shared */
+
+/* shared: payload copies, replaceable so that a model checker sees them */
+#ifndef TWILL_COPY
+#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
+#endif
+/* end shared */
+
+/* shared: cache maintenance, for memory that is not coherent */
+#ifndef TWILL_CACHE_CLEAN /* writes back every line that the range touches, and returns when that is done */
+#define TWILL_CACHE_CLEAN(address, bytes) ((void)(address), (void)(bytes))
+#endif
+#ifndef TWILL_CACHE_INVALIDATE /* forgets every line that the range touches, and returns when that is done */
+#define TWILL_CACHE_INVALIDATE(address, bytes) ((void)(address), (void)(bytes))
+#endif
+/* end shared */
+
+/* shared: fetching a cache line ahead of its use */
+#ifndef TWILL_PREFETCH_
+#if defined(__CUDA_ARCH__)
+#define TWILL_PREFETCH_(p, to_write) ((void)(p))
+#elif defined(__x86_64__) /* compilers emit prefetchw only with -mprfchw, but it is safe without */
+#define TWILL_PREFETCH_(p, to_write) \
+    __extension__({ \
+        if (to_write) \
+            __asm__ __volatile__("prefetchw %0" : : "m"(*(const char *)(p))); \
+        else \
+            __builtin_prefetch(p); \
+    })
+#else
+#define TWILL_PREFETCH_(p, to_write) __builtin_prefetch(p, to_write)
+#endif
+#endif
+/* end shared */
+
 #define TWILL_SPSC_MAGIC_ 0x74775331u
 #define TWILL_SPSC_MAGIC_SWAPPED_ 0x31537774u
 #define TWILL_SPSC_VERSION_ 1u
@@ -410,7 +422,7 @@ TWILL_INLINE_ void twill_spsc_pause_(void)
 }
 
 /* A peer that works in batches, or waits for an answer, stops within the first pause. */
-TWILL_API bool twill_spsc_peer_streams_(struct twill_spsc_end_ *end)
+TWILL_PRIVATE bool twill_spsc_peer_streams_(struct twill_spsc_end_ *end)
 {
     for (int trial = 0; trial < 2; trial++) {
         uint32_t limit = end->limit;
@@ -481,8 +493,8 @@ TWILL_INLINE_ unsigned char *twill_spsc_next_element_(const struct twill_spsc_en
     return end->elements + (end->position - end->lap_start) * element_bytes;
 }
 
-TWILL_API enum twill_spsc_error twill_spsc_read_geometry_(struct twill_spsc_end_ *end, void *memory,
-                                                          size_t memory_bytes, size_t element_bytes)
+TWILL_PRIVATE enum twill_spsc_error twill_spsc_read_geometry_(struct twill_spsc_end_ *end, void *memory,
+                                                              size_t memory_bytes, size_t element_bytes)
 {
     struct twill_spsc_shared_ *shared = (struct twill_spsc_shared_ *)memory;
     if (!memory || (uintptr_t)memory % 8 != 0)
@@ -510,8 +522,8 @@ TWILL_API enum twill_spsc_error twill_spsc_read_geometry_(struct twill_spsc_end_
     return TWILL_SPSC_OK;
 }
 
-TWILL_API enum twill_spsc_error twill_spsc_attach_(struct twill_spsc_end_ *end, void *memory, size_t memory_bytes,
-                                                   size_t element_bytes, bool produces)
+TWILL_PRIVATE enum twill_spsc_error twill_spsc_attach_(struct twill_spsc_end_ *end, void *memory, size_t memory_bytes,
+                                                       size_t element_bytes, bool produces)
 {
     __builtin_memset(end, 0, sizeof *end);
     end->element_bytes = (uint32_t)element_bytes;
@@ -742,7 +754,7 @@ TWILL_API void twill_spsc_release(struct twill_spsc_consumer *consumer, uint32_t
 
 /* The request names a position and is not a flag. Nobody has to clear it, so each word keeps one writer, and a late
  * should_wake for elements that were already taken cannot use it up. */
-TWILL_API bool twill_spsc_arm_(struct twill_spsc_end_ *end, uint32_t count, struct twill_spsc_wait *wait)
+TWILL_PRIVATE bool twill_spsc_arm_(struct twill_spsc_end_ *end, uint32_t count, struct twill_spsc_wait *wait)
 {
     if (end->error)
         return false;
@@ -759,7 +771,7 @@ TWILL_API bool twill_spsc_arm_(struct twill_spsc_end_ *end, uint32_t count, stru
     return true;
 }
 
-TWILL_API bool twill_spsc_should_wake_(struct twill_spsc_end_ *end, const uint32_t **word)
+TWILL_PRIVATE bool twill_spsc_should_wake_(struct twill_spsc_end_ *end, const uint32_t **word)
 {
     uint32_t checked = end->wake_checked;
     if (end->error || checked == end->position)

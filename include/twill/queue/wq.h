@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/queue/wq.h 0.1: both ends of a work queue, as a NIC or an SSD sees it.
+ * Copyright (c) 2026 The twill authors
+ * twill/queue/wq.h 0.2: both ends of a work queue, as a NIC or an SSD sees it.
  *
  * The producer (a driver) writes entries of one or more blocks and publishes a batch with one doorbell. The consumer (a
  * device, its firmware or its model) reads them and never writes the ring. Blocks come back only by completion, on a
@@ -36,7 +37,8 @@
  * TWILL_CACHE_CLEAN, TWILL_CACHE_INVALIDATE (for lines of up to 128 bytes).
  */
 #ifndef TWILL_QUEUE_WQ_H
-#define TWILL_QUEUE_WQ_H
+#define TWILL_QUEUE_WQ_H 200
+#define TWILL_WQ_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -55,133 +57,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: ordering between CPUs, on aligned 32-bit words */
-#ifndef TWILL_LOAD_
-#if defined(__KERNEL__) && defined(__linux__)
-#include <asm/barrier.h>
-#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
-#define TWILL_STORE_(p, v, order) \
-    ({ \
-        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
-            WRITE_ONCE(*(p), v); \
-        else \
-            smp_store_release(p, v); \
-    })
-#define TWILL_FENCE_() smp_mb()
-#elif defined(__CUDA_ARCH__)
-#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
-#define TWILL_FENCE_() __threadfence_system()
-#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
-#define TWILL_LOAD_(p, order) \
-    __extension__({ \
-        uint32_t v_ = *(const volatile uint32_t *)(p); \
-        __atomic_thread_fence(__ATOMIC_##order); \
-        v_; \
-    })
-#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#else
-#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
-#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
-#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
-#endif
-#endif
-#ifndef TWILL_LOAD_RELAXED
-#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
-#endif
-#ifndef TWILL_LOAD_ACQUIRE
-#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
-#endif
-#ifndef TWILL_STORE_RELAXED
-#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
-#endif
-#ifndef TWILL_STORE_RELEASE
-#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
-#endif
-#ifndef TWILL_FENCE
-#define TWILL_FENCE() TWILL_FENCE_()
-#endif
-/* end shared */
-
-/* shared: ordering towards a device, on aligned 32-bit words */
-#ifndef TWILL_DMA_LOAD_
-#if defined(__KERNEL__) && defined(__linux__)
-#define TWILL_DMA_AFTER_LOAD_() dma_rmb()
-#define TWILL_DMA_BEFORE_STORE_() \
-    ({ \
-        dma_rmb(); \
-        dma_wmb(); \
-    })
-#define TWILL_DMA_FENCE_() mb()
-#elif defined(__aarch64__) && !defined(__CUDA_ARCH__) /* C11's barriers stop at the inner-shareable domain */
-#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("dmb oshld")
-#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("dmb osh")
-#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("dmb osh")
-#elif defined(__arm__) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE != 'M'
-#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("dmb osh")
-#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("dmb osh")
-#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("dmb osh")
-#elif defined(__riscv) /* C11's fences leave out I/O */
-#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("fence ir, iorw")
-#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("fence iorw, ow")
-#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("fence iorw, iorw")
-#else /* x86, POWER, Cortex-M, CUDA: what orders ordinary memory for CPUs orders it for DMA */
-#define TWILL_DMA_AFTER_LOAD_() ((void)0)
-#define TWILL_DMA_BEFORE_STORE_() ((void)0)
-#define TWILL_DMA_FENCE_() TWILL_FENCE()
-#endif
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): asm takes a bare string */
-#define TWILL_DMA_BARRIER_(instruction) __extension__({ __asm__ volatile(instruction ::: "memory"); })
-#define TWILL_DMA_LOAD_(p) \
-    __extension__({ \
-        uint32_t loaded_ = TWILL_LOAD_ACQUIRE(p); \
-        TWILL_DMA_AFTER_LOAD_(); \
-        loaded_; \
-    })
-#endif
-#ifndef TWILL_DMA_LOAD_ACQUIRE
-#define TWILL_DMA_LOAD_ACQUIRE(p) TWILL_DMA_LOAD_(p)
-#endif
-#ifndef TWILL_DMA_STORE_RELEASE
-#define TWILL_DMA_STORE_RELEASE(p, v) (TWILL_DMA_BEFORE_STORE_(), TWILL_STORE_RELEASE(p, v))
-#endif
-#ifndef TWILL_DMA_FENCE
-#define TWILL_DMA_FENCE() TWILL_DMA_FENCE_()
-#endif
-/* end shared */
-
-/* shared: payload copies, replaceable so that a model checker sees them */
-#ifndef TWILL_COPY
-#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
-#endif
-/* end shared */
-
-/* shared: cache maintenance, for memory that is not coherent */
-#ifndef TWILL_CACHE_CLEAN /* writes back every line that the range touches, and returns when that is done */
-#define TWILL_CACHE_CLEAN(address, bytes) ((void)(address), (void)(bytes))
-#endif
-#ifndef TWILL_CACHE_INVALIDATE /* forgets every line that the range touches, and returns when that is done */
-#define TWILL_CACHE_INVALIDATE(address, bytes) ((void)(address), (void)(bytes))
-#endif
-/* end shared */
-
-/* shared: 32-bit words in the byte order of a device */
-#ifndef TWILL_LE32_
-TWILL_API uint32_t twill_swap32_(uint32_t word)
-{
-    return word << 24 | (word & 0xff00u) << 8 | (word >> 8 & 0xff00u) | word >> 24;
-}
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define TWILL_LE32_(word) twill_swap32_(word)
-#define TWILL_BE32_(word) (word)
-#else
-#define TWILL_LE32_(word) (word)
-#define TWILL_BE32_(word) twill_swap32_(word)
-#endif
 #endif
 /* end shared */
 
@@ -386,6 +261,143 @@ TWILL_API bool twill_wq_arm(struct twill_wq_consumer *consumer);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: ordering between CPUs, on aligned 32-bit words */
+#ifndef TWILL_LOAD_
+#if defined(__KERNEL__) && defined(__linux__)
+#include <asm/barrier.h>
+#define TWILL_LOAD_(p, order) (__ATOMIC_##order == __ATOMIC_RELAXED ? READ_ONCE(*(p)) : smp_load_acquire(p))
+#define TWILL_STORE_(p, v, order) \
+    ({ \
+        if (__ATOMIC_##order == __ATOMIC_RELAXED) \
+            WRITE_ONCE(*(p), v); \
+        else \
+            smp_store_release(p, v); \
+    })
+#define TWILL_FENCE_() smp_mb()
+#elif defined(__CUDA_ARCH__)
+#define TWILL_LOAD_(p, order) __nv_atomic_load_n((uint32_t *)(p), __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_STORE_(p, v, order) __nv_atomic_store_n(p, v, __NV_ATOMIC_##order, __NV_THREAD_SCOPE_SYSTEM)
+#define TWILL_FENCE_() __threadfence_system()
+#elif defined(__ARM_ARCH_6M__) || (defined(__riscv) && !defined(__riscv_atomic)) /* atomics would be library calls */
+#define TWILL_LOAD_(p, order) \
+    __extension__({ \
+        uint32_t v_ = *(const volatile uint32_t *)(p); \
+        __atomic_thread_fence(__ATOMIC_##order); \
+        v_; \
+    })
+#define TWILL_STORE_(p, v, order) (__atomic_thread_fence(__ATOMIC_##order), (void)(*(volatile uint32_t *)(p) = (v)))
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#else
+#define TWILL_LOAD_(p, order) __atomic_load_n(p, __ATOMIC_##order)
+#define TWILL_STORE_(p, v, order) __atomic_store_n(p, v, __ATOMIC_##order)
+#define TWILL_FENCE_() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#endif
+#endif
+#ifndef TWILL_LOAD_RELAXED
+#define TWILL_LOAD_RELAXED(p) TWILL_LOAD_(p, RELAXED)
+#endif
+#ifndef TWILL_LOAD_ACQUIRE
+#define TWILL_LOAD_ACQUIRE(p) TWILL_LOAD_(p, ACQUIRE)
+#endif
+#ifndef TWILL_STORE_RELAXED
+#define TWILL_STORE_RELAXED(p, v) TWILL_STORE_(p, v, RELAXED)
+#endif
+#ifndef TWILL_STORE_RELEASE
+#define TWILL_STORE_RELEASE(p, v) TWILL_STORE_(p, v, RELEASE)
+#endif
+#ifndef TWILL_FENCE
+#define TWILL_FENCE() TWILL_FENCE_()
+#endif
+/* end shared */
+
+/* shared: ordering towards a device, on aligned 32-bit words */
+#ifndef TWILL_DMA_LOAD_
+#if defined(__KERNEL__) && defined(__linux__)
+#define TWILL_DMA_AFTER_LOAD_() dma_rmb()
+#define TWILL_DMA_BEFORE_STORE_() \
+    ({ \
+        dma_rmb(); \
+        dma_wmb(); \
+    })
+#define TWILL_DMA_FENCE_() mb()
+#elif defined(__aarch64__) && !defined(__CUDA_ARCH__) /* C11's barriers stop at the inner-shareable domain */
+#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("dmb oshld")
+#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("dmb osh")
+#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("dmb osh")
+#elif defined(__arm__) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE != 'M'
+#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("dmb osh")
+#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("dmb osh")
+#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("dmb osh")
+#elif defined(__riscv) /* C11's fences leave out I/O */
+#define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("fence ir, iorw")
+#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("fence iorw, ow")
+#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("fence iorw, iorw")
+#else /* x86, POWER, Cortex-M, CUDA: what orders ordinary memory for CPUs orders it for DMA */
+#define TWILL_DMA_AFTER_LOAD_() ((void)0)
+#define TWILL_DMA_BEFORE_STORE_() ((void)0)
+#define TWILL_DMA_FENCE_() TWILL_FENCE()
+#endif
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): asm takes a bare string */
+#define TWILL_DMA_BARRIER_(instruction) __extension__({ __asm__ volatile(instruction ::: "memory"); })
+#define TWILL_DMA_LOAD_(p) \
+    __extension__({ \
+        uint32_t loaded_ = TWILL_LOAD_ACQUIRE(p); \
+        TWILL_DMA_AFTER_LOAD_(); \
+        loaded_; \
+    })
+#endif
+#ifndef TWILL_DMA_LOAD_ACQUIRE
+#define TWILL_DMA_LOAD_ACQUIRE(p) TWILL_DMA_LOAD_(p)
+#endif
+#ifndef TWILL_DMA_STORE_RELEASE
+#define TWILL_DMA_STORE_RELEASE(p, v) (TWILL_DMA_BEFORE_STORE_(), TWILL_STORE_RELEASE(p, v))
+#endif
+#ifndef TWILL_DMA_FENCE
+#define TWILL_DMA_FENCE() TWILL_DMA_FENCE_()
+#endif
+/* end shared */
+
+/* shared: payload copies, replaceable so that a model checker sees them */
+#ifndef TWILL_COPY
+#define TWILL_COPY(to, from, bytes) ((void)__builtin_memcpy(to, from, bytes))
+#endif
+/* end shared */
+
+/* shared: cache maintenance, for memory that is not coherent */
+#ifndef TWILL_CACHE_CLEAN /* writes back every line that the range touches, and returns when that is done */
+#define TWILL_CACHE_CLEAN(address, bytes) ((void)(address), (void)(bytes))
+#endif
+#ifndef TWILL_CACHE_INVALIDATE /* forgets every line that the range touches, and returns when that is done */
+#define TWILL_CACHE_INVALIDATE(address, bytes) ((void)(address), (void)(bytes))
+#endif
+/* end shared */
+
+/* shared: 32-bit words in the byte order of a device */
+#ifndef TWILL_LE32_
+TWILL_PRIVATE uint32_t twill_swap32_(uint32_t word)
+{
+    return word << 24 | (word & 0xff00u) << 8 | (word >> 8 & 0xff00u) | word >> 24;
+}
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define TWILL_LE32_(word) twill_swap32_(word)
+#define TWILL_BE32_(word) (word)
+#else
+#define TWILL_LE32_(word) (word)
+#define TWILL_BE32_(word) twill_swap32_(word)
+#endif
+#endif
+/* end shared */
+
 #define TWILL_WQ_MAGIC_ 0x74775751u
 #define TWILL_WQ_VERSION_ 1u
 #define TWILL_WQ_NO_DISTANCE_ (~0u)
@@ -401,9 +413,9 @@ struct twill_wq_shared_ {
     uint32_t unused_by_consumer[30];
 };
 
-TWILL_API bool twill_wq_is_power_of_two_(uint32_t value) { return value != 0 && (value & (value - 1)) == 0; }
+TWILL_PRIVATE bool twill_wq_is_power_of_two_(uint32_t value) { return value != 0 && (value & (value - 1)) == 0; }
 
-TWILL_API uint8_t twill_wq_log2_(uint32_t power_of_two)
+TWILL_PRIVATE uint8_t twill_wq_log2_(uint32_t power_of_two)
 {
     uint8_t shift = 0;
     while (power_of_two >>= 1)
@@ -411,8 +423,8 @@ TWILL_API uint8_t twill_wq_log2_(uint32_t power_of_two)
     return shift;
 }
 
-TWILL_API struct twill_wq_config twill_wq_config_of_(uint32_t capacity, uint32_t element_bytes,
-                                                     enum twill_wq_protocol protocol)
+TWILL_PRIVATE struct twill_wq_config twill_wq_config_of_(uint32_t capacity, uint32_t element_bytes,
+                                                         enum twill_wq_protocol protocol)
 {
     struct twill_wq_config config;
     __builtin_memset(&config, 0, sizeof config);
@@ -445,12 +457,12 @@ TWILL_API struct twill_wq_config twill_wq_config_mlx5_receive(uint32_t entry_cou
     return twill_wq_config_of_(valid ? entry_count : 0, entry_bytes, TWILL_WQ_PROTOCOL_MLX5);
 }
 
-TWILL_API uint32_t twill_wq_slot_count_(struct twill_wq_config config)
+TWILL_PRIVATE uint32_t twill_wq_slot_count_(struct twill_wq_config config)
 {
     return config.capacity + (config.protocol == TWILL_WQ_PROTOCOL_NVME);
 }
 
-TWILL_API bool twill_wq_entries_are_good_(struct twill_wq_config config)
+TWILL_PRIVATE bool twill_wq_entries_are_good_(struct twill_wq_config config)
 {
     uint32_t unit = config.length_unit_bytes, largest = config.max_entry_bytes;
     if (config.signal_mask > 0xff ||
@@ -481,7 +493,7 @@ TWILL_API size_t twill_wq_size(struct twill_wq_config config)
     return blocks_bytes ? sizeof(struct twill_wq_shared_) + (blocks_bytes + 127) / 128 * 128 : 0;
 }
 
-TWILL_API enum twill_wq_error twill_wq_check_memory_(const void *memory, size_t memory_bytes, size_t needed_bytes)
+TWILL_PRIVATE enum twill_wq_error twill_wq_check_memory_(const void *memory, size_t memory_bytes, size_t needed_bytes)
 {
     if (needed_bytes == 0)
         return TWILL_WQ_ERR_CONFIG;
@@ -490,7 +502,7 @@ TWILL_API enum twill_wq_error twill_wq_check_memory_(const void *memory, size_t 
     return memory_bytes < needed_bytes ? TWILL_WQ_ERR_SIZE : TWILL_WQ_OK;
 }
 
-TWILL_API uint32_t twill_wq_format_word_(struct twill_wq_config config, unsigned index)
+TWILL_PRIVATE uint32_t twill_wq_format_word_(struct twill_wq_config config, unsigned index)
 {
     const uint32_t words[6] = {(uint32_t)config.protocol, config.length_unit_bytes, config.length_offset,
                                config.max_entry_bytes,    config.signal_mask,       config.signal_offset};
@@ -515,8 +527,8 @@ TWILL_API enum twill_wq_error twill_wq_init(void *memory, size_t memory_bytes, s
     return TWILL_WQ_OK;
 }
 
-TWILL_API enum twill_wq_error twill_wq_check_shared_(struct twill_wq_shared_ *shared, size_t memory_bytes,
-                                                     struct twill_wq_config config)
+TWILL_PRIVATE enum twill_wq_error twill_wq_check_shared_(struct twill_wq_shared_ *shared, size_t memory_bytes,
+                                                         struct twill_wq_config config)
 {
     enum twill_wq_error error =
         twill_wq_check_memory_(shared, memory_bytes, twill_wq_size(config) ? sizeof *shared : 0);
@@ -539,8 +551,8 @@ TWILL_API enum twill_wq_error twill_wq_check_shared_(struct twill_wq_shared_ *sh
 }
 
 /* Finds the parts of a queue that twill_wq_init laid out. A second handle would start again at the first block. */
-TWILL_API enum twill_wq_error twill_wq_claim_(struct twill_wq_memory *parts, void *memory, size_t memory_bytes,
-                                              struct twill_wq_config config, bool produces)
+TWILL_PRIVATE enum twill_wq_error twill_wq_claim_(struct twill_wq_memory *parts, void *memory, size_t memory_bytes,
+                                                  struct twill_wq_config config, bool produces)
 {
     struct twill_wq_shared_ *shared = (struct twill_wq_shared_ *)memory;
     enum twill_wq_error error = twill_wq_check_shared_(shared, memory_bytes, config);
@@ -558,13 +570,13 @@ TWILL_API enum twill_wq_error twill_wq_claim_(struct twill_wq_memory *parts, voi
     return TWILL_WQ_OK;
 }
 
-TWILL_API uint32_t twill_wq_blocks_of_(const struct twill_wq_end_ *end, size_t entry_bytes)
+TWILL_PRIVATE uint32_t twill_wq_blocks_of_(const struct twill_wq_end_ *end, size_t entry_bytes)
 {
     return (uint32_t)((entry_bytes + end->config.element_bytes - 1) >> end->block_shift);
 }
 
-TWILL_API enum twill_wq_error twill_wq_adopt_(struct twill_wq_end_ *end, struct twill_wq_memory memory,
-                                              struct twill_wq_config config)
+TWILL_PRIVATE enum twill_wq_error twill_wq_adopt_(struct twill_wq_end_ *end, struct twill_wq_memory memory,
+                                                  struct twill_wq_config config)
 {
     end->error = twill_wq_check_memory_(memory.blocks, memory.blocks_bytes, twill_wq_blocks_size(config));
     if (!end->error && ((uintptr_t)memory.record | (uintptr_t)memory.event_index) % 4 != 0)
@@ -591,8 +603,8 @@ TWILL_API enum twill_wq_error twill_wq_adopt_(struct twill_wq_end_ *end, struct 
     return TWILL_WQ_OK;
 }
 
-TWILL_API bool twill_wq_requests_suffice_(struct twill_wq_config config, const struct twill_wq_request *requests,
-                                          size_t request_count)
+TWILL_PRIVATE bool twill_wq_requests_suffice_(struct twill_wq_config config, const struct twill_wq_request *requests,
+                                              size_t request_count)
 {
     if (requests)
         return request_count >= twill_wq_slot_count_(config);
@@ -668,8 +680,8 @@ TWILL_API const char *twill_wq_strerror(enum twill_wq_error error)
 }
 
 /* `blocks` is at most a lap. */
-TWILL_API struct twill_wq_cursor_ twill_wq_after_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ cursor,
-                                                  uint32_t blocks)
+TWILL_PRIVATE struct twill_wq_cursor_ twill_wq_after_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ cursor,
+                                                      uint32_t blocks)
 {
     cursor.position += blocks;
     cursor.slot += blocks;
@@ -678,7 +690,7 @@ TWILL_API struct twill_wq_cursor_ twill_wq_after_(const struct twill_wq_end_ *en
     return cursor;
 }
 
-TWILL_API uint32_t twill_wq_index_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ cursor)
+TWILL_PRIVATE uint32_t twill_wq_index_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ cursor)
 {
     if (end->config.protocol == TWILL_WQ_PROTOCOL_NVME)
         return cursor.slot;
@@ -686,7 +698,7 @@ TWILL_API uint32_t twill_wq_index_(const struct twill_wq_end_ *end, struct twill
 }
 
 /* The blocks from a cursor forward to an index that the peer gave. */
-TWILL_API uint32_t twill_wq_distance_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ from, uint32_t index)
+TWILL_PRIVATE uint32_t twill_wq_distance_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ from, uint32_t index)
 {
     if (end->config.protocol == TWILL_WQ_PROTOCOL_NATIVE)
         return index - from.position;
@@ -698,20 +710,20 @@ TWILL_API uint32_t twill_wq_distance_(const struct twill_wq_end_ *end, struct tw
 }
 
 /* Between host order and that of the record and the event index, either way. */
-TWILL_API uint32_t twill_wq_memory_order_(const struct twill_wq_end_ *end, uint32_t word)
+TWILL_PRIVATE uint32_t twill_wq_memory_order_(const struct twill_wq_end_ *end, uint32_t word)
 {
     if (end->config.protocol == TWILL_WQ_PROTOCOL_NATIVE)
         return word;
     return end->config.protocol == TWILL_WQ_PROTOCOL_NVME ? TWILL_LE32_(word) : TWILL_BE32_(word);
 }
 
-TWILL_API unsigned char *twill_wq_block_(const struct twill_wq_end_ *end, uint32_t slot)
+TWILL_PRIVATE unsigned char *twill_wq_block_(const struct twill_wq_end_ *end, uint32_t slot)
 {
     return end->blocks + ((size_t)slot << end->block_shift);
 }
 
 /* The part of an entry that lies before the end of the ring. */
-TWILL_API size_t twill_wq_adjacent_bytes_(const struct twill_wq_end_ *end, uint32_t slot, size_t entry_bytes)
+TWILL_PRIVATE size_t twill_wq_adjacent_bytes_(const struct twill_wq_end_ *end, uint32_t slot, size_t entry_bytes)
 {
     size_t left_bytes = (size_t)(end->slot_count - slot) << end->block_shift;
     return entry_bytes < left_bytes ? entry_bytes : left_bytes;
@@ -744,8 +756,8 @@ TWILL_API void *twill_wq_at(const struct twill_wq_producer *producer, size_t off
     return twill_wq_block_(end, slot) + (offset_bytes & (end->config.element_bytes - 1));
 }
 
-TWILL_API void twill_wq_mark_signal_(struct twill_wq_producer *producer, unsigned char *entry, uint32_t blocks,
-                                     enum twill_wq_signal signal)
+TWILL_PRIVATE void twill_wq_mark_signal_(struct twill_wq_producer *producer, unsigned char *entry, uint32_t blocks,
+                                         enum twill_wq_signal signal)
 {
     const struct twill_wq_config *config = &producer->end_.config;
     bool signalled = signal == TWILL_WQ_SIGNALLED;
@@ -763,7 +775,7 @@ TWILL_API void twill_wq_mark_signal_(struct twill_wq_producer *producer, unsigne
 }
 
 /* Lengths are kept here as well, since the ring's own can be changed by the device. */
-TWILL_API void twill_wq_remember_(struct twill_wq_producer *producer, uint32_t blocks, uint64_t work_id)
+TWILL_PRIVATE void twill_wq_remember_(struct twill_wq_producer *producer, uint32_t blocks, uint64_t work_id)
 {
     producer->requests_[producer->tail_.slot].work_id_ = work_id;
     producer->requests_[producer->tail_.slot].blocks_ = blocks;
@@ -771,8 +783,8 @@ TWILL_API void twill_wq_remember_(struct twill_wq_producer *producer, uint32_t b
         producer->requests_[twill_wq_after_(&producer->end_, producer->tail_, i).slot].blocks_ = 0;
 }
 
-TWILL_API void twill_wq_finish_entry_(struct twill_wq_producer *producer, size_t entry_bytes, uint64_t work_id,
-                                      enum twill_wq_signal signal)
+TWILL_PRIVATE void twill_wq_finish_entry_(struct twill_wq_producer *producer, size_t entry_bytes, uint64_t work_id,
+                                          enum twill_wq_signal signal)
 {
     const struct twill_wq_end_ *end = &producer->end_;
     unsigned char *entry = twill_wq_block_(end, producer->tail_.slot);
@@ -823,8 +835,8 @@ TWILL_API bool twill_wq_push(struct twill_wq_producer *producer, const void *ent
 }
 
 /* Does the event index lie among the blocks just published? One that makes no sense gets its doorbell. */
-TWILL_API bool twill_wq_doorbell_is_wanted_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ first,
-                                            uint32_t blocks)
+TWILL_PRIVATE bool twill_wq_doorbell_is_wanted_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ first,
+                                                uint32_t blocks)
 {
     if (!end->event_index)
         return true;
@@ -864,7 +876,7 @@ TWILL_API const void *twill_wq_last_entry(const struct twill_wq_producer *produc
 
 /* Moves `retired_` to an index, which must be the start of a published entry, or else (`or_end`) the end of the last.
  */
-TWILL_API bool twill_wq_retire_before_(struct twill_wq_producer *producer, uint32_t index, bool or_end)
+TWILL_PRIVATE bool twill_wq_retire_before_(struct twill_wq_producer *producer, uint32_t index, bool or_end)
 {
     struct twill_wq_end_ *end = &producer->end_;
     if (end->error)
@@ -898,7 +910,7 @@ TWILL_API bool twill_wq_retire_to(struct twill_wq_producer *producer, uint32_t h
     return twill_wq_retire_before_(producer, head, true);
 }
 
-TWILL_API void twill_wq_accept_tail_(struct twill_wq_consumer *consumer, uint32_t tail)
+TWILL_PRIVATE void twill_wq_accept_tail_(struct twill_wq_consumer *consumer, uint32_t tail)
 {
     uint32_t blocks = twill_wq_distance_(&consumer->end_, consumer->head_, tail);
     if (blocks > consumer->end_.config.capacity || blocks < consumer->published_blocks_)
@@ -907,7 +919,7 @@ TWILL_API void twill_wq_accept_tail_(struct twill_wq_consumer *consumer, uint32_
         consumer->published_blocks_ = blocks;
 }
 
-TWILL_API void twill_wq_read_record_(struct twill_wq_consumer *consumer)
+TWILL_PRIVATE void twill_wq_read_record_(struct twill_wq_consumer *consumer)
 {
     const struct twill_wq_end_ *end = &consumer->end_;
     if (end->error || !end->record)
@@ -924,7 +936,7 @@ TWILL_API void twill_wq_on_doorbell(struct twill_wq_consumer *consumer, uint32_t
     twill_wq_read_record_(consumer);
 }
 
-TWILL_API void twill_wq_fetch_(unsigned char *to, const unsigned char *ring, size_t bytes)
+TWILL_PRIVATE void twill_wq_fetch_(unsigned char *to, const unsigned char *ring, size_t bytes)
 {
     if (bytes == 0)
         return;
@@ -932,7 +944,7 @@ TWILL_API void twill_wq_fetch_(unsigned char *to, const unsigned char *ring, siz
     TWILL_COPY(to, ring, bytes);
 }
 
-TWILL_API bool twill_wq_latch_(struct twill_wq_end_ *end, enum twill_wq_error error)
+TWILL_PRIVATE bool twill_wq_latch_(struct twill_wq_end_ *end, enum twill_wq_error error)
 {
     end->error = error;
     return false;

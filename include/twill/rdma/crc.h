@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/crc.h 0.1: the CRC-32 and CRC-16 of InfiniBand, RoCE and Ethernet.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/crc.h 0.2: the CRC-32 and CRC-16 of InfiniBand, RoCE and Ethernet.
  *
  * CRC-32 is the invariant CRC (ICRC) of an RDMA packet, Ethernet's frame check sequence (FCS), and zlib's crc32().
  * CRC-16 (polynomial 0x100b, reflected) is InfiniBand's variant CRC (VCRC) and its link packet CRC (LPCRC); no capture
@@ -17,7 +18,8 @@
  * Needs: nothing. Threads: any. Knobs: TWILL_API, TWILL_SIMD, TWILL_CPU_HAS.
  */
 #ifndef TWILL_RDMA_CRC_H
-#define TWILL_RDMA_CRC_H
+#define TWILL_RDMA_CRC_H 200
+#define TWILL_CRC_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -36,56 +38,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: forced inlining, for private helpers whose arguments must fold to constants */
-#ifndef TWILL_INLINE_
-#ifdef __CUDACC__
-#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
-#else
-#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
-#endif
-#endif
-/* end shared */
-
-/* shared: vector kernels */
-#ifndef TWILL_SIMD
-#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && \
-    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
-#define TWILL_SIMD 1
-#else
-#define TWILL_SIMD 0
-#endif
-#endif
-#if TWILL_SIMD && defined(__x86_64__)
-#include <immintrin.h>
-#ifndef TWILL_CPU_HAS
-#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
-#endif
-#elif TWILL_SIMD && defined(__aarch64__)
-#include <arm_neon.h>
-#endif
-/* end shared */
-
-/* shared: little-endian words at any alignment */
-#ifndef TWILL_LE64_
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define TWILL_LE64_(word) __builtin_bswap64(word)
-#else
-#define TWILL_LE64_(word) (word)
-#endif
-TWILL_API uint64_t twill_load_le64_(const void *from)
-{
-    uint64_t word;
-    __builtin_memcpy(&word, from, 8);
-    return TWILL_LE64_(word);
-}
-TWILL_API void twill_store_le64_(void *to, uint64_t word)
-{
-    word = TWILL_LE64_(word);
-    __builtin_memcpy(to, &word, 8);
-}
 #endif
 /* end shared */
 
@@ -111,6 +63,66 @@ TWILL_API uint16_t twill_crc16(uint16_t crc, const void *data, size_t bytes);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: forced inlining, for private helpers whose arguments must fold to constants */
+#ifndef TWILL_INLINE_
+#ifdef __CUDACC__
+#define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
+#else
+#define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: vector kernels */
+#ifndef TWILL_SIMD
+#if __STDC_HOSTED__ && !defined(__KERNEL__) && !defined(__CUDACC__) && !defined(_MSC_VER) && \
+    ((defined(__x86_64__) && defined(__SSE2__)) || (defined(__AARCH64EL__) && defined(__ARM_NEON)))
+#define TWILL_SIMD 1
+#else
+#define TWILL_SIMD 0
+#endif
+#endif
+#if TWILL_SIMD && defined(__x86_64__)
+#include <immintrin.h>
+#ifndef TWILL_CPU_HAS
+#define TWILL_CPU_HAS(feature) __builtin_cpu_supports(feature)
+#endif
+#elif TWILL_SIMD && defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+/* end shared */
+
+/* shared: little-endian words at any alignment */
+#ifndef TWILL_LE64_
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define TWILL_LE64_(word) __builtin_bswap64(word)
+#else
+#define TWILL_LE64_(word) (word)
+#endif
+TWILL_PRIVATE uint64_t twill_load_le64_(const void *from)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, from, 8);
+    return TWILL_LE64_(word);
+}
+TWILL_PRIVATE void twill_store_le64_(void *to, uint64_t word)
+{
+    word = TWILL_LE64_(word);
+    __builtin_memcpy(to, &word, 8);
+}
+#endif
+/* end shared */
+
 /* One set of kernels serves both CRCs: the CRC-16 is a 32-bit CRC whose polynomial P has been multiplied by x^16.
  * `state` is the shift register, which is the CRC inverted. All values are reflected: bit 0 is the highest power.
  * W(n) is x^(64n + 31) mod P. Multiplying by it moves a word n words on, where it is added to the data. */
@@ -129,7 +141,7 @@ struct twill_crc_constants_ {
     {TWILL_CRC_PAIR_(0, a, b), TWILL_CRC_PAIR_(c, a, b), TWILL_CRC_PAIR_(d, a, b), TWILL_CRC_PAIR_((c) ^ (d), a, b)}
 /* clang-format on */
 
-TWILL_API const struct twill_crc_constants_ *twill_crc32_constants_(void)
+TWILL_PRIVATE const struct twill_crc_constants_ *twill_crc32_constants_(void)
 {
     static const struct twill_crc_constants_ constants = {
         {0x8f352d95, 0x1d9513d7, 0x3db1ecdc, 0xaf449247, 0xf1da05aa, 0x81256527, 0xae689191, 0xccaa009e, 0x00000001},
@@ -151,7 +163,7 @@ TWILL_API const struct twill_crc_constants_ *twill_crc32_constants_(void)
     return &constants;
 }
 
-TWILL_API const struct twill_crc_constants_ *twill_crc16_constants_(void)
+TWILL_PRIVATE const struct twill_crc_constants_ *twill_crc16_constants_(void)
 {
     static const struct twill_crc_constants_ constants = {
         {0x09c2, 0x64b0, 0x4d19, 0x5377, 0xa008, 0x17cd, 0x59fb, 0x49cf, 0x0001},
@@ -182,14 +194,14 @@ TWILL_INLINE_ uint32_t twill_crc_shift32_(const struct twill_crc_constants_ *k, 
            k->nibbles[6][state >> 24 & 15] ^ k->nibbles[7][state >> 28];
 }
 
-TWILL_API uint32_t twill_crc_add_word_(const struct twill_crc_constants_ *k, uint32_t state, uint64_t word)
+TWILL_PRIVATE uint32_t twill_crc_add_word_(const struct twill_crc_constants_ *k, uint32_t state, uint64_t word)
 {
     state = twill_crc_shift32_(k, state ^ (uint32_t)word);
     return twill_crc_shift32_(k, state ^ (uint32_t)(word >> 32));
 }
 
-TWILL_API uint32_t twill_crc_by_table_(const struct twill_crc_constants_ *k, uint32_t state, const uint8_t *in,
-                                       size_t bytes)
+TWILL_PRIVATE uint32_t twill_crc_by_table_(const struct twill_crc_constants_ *k, uint32_t state, const uint8_t *in,
+                                           size_t bytes)
 {
     for (; bytes >= 8; in += 8, bytes -= 8)
         state = twill_crc_add_word_(k, state, twill_load_le64_(in));
@@ -236,13 +248,13 @@ TWILL_INLINE_ uint32_t twill_crc_by_shifts_(const struct twill_crc_constants_ *k
 }
 
 /* P divides x^300 + x^155 + x^117 + x^89 + 1. */
-TWILL_API uint32_t twill_crc32_portable_(uint32_t state, const uint8_t *in, size_t bytes)
+TWILL_PRIVATE uint32_t twill_crc32_portable_(uint32_t state, const uint8_t *in, size_t bytes)
 {
     return twill_crc_by_shifts_(twill_crc32_constants_(), state, in, bytes, 145, 183, 211, 300);
 }
 
 /* P has five terms itself, and so has its 16th power: x^256 + x^192 + x^48 + x^16 + 1. */
-TWILL_API uint32_t twill_crc16_portable_(uint32_t state, const uint8_t *in, size_t bytes)
+TWILL_PRIVATE uint32_t twill_crc16_portable_(uint32_t state, const uint8_t *in, size_t bytes)
 {
     return twill_crc_by_shifts_(twill_crc16_constants_(), state, in, bytes, 64, 208, 240, 256);
 }
@@ -326,8 +338,8 @@ TWILL_CRC_TARGET_128_ TWILL_INLINE_ uint32_t twill_crc_finish128_(const struct t
 }
 
 /* For 16 bytes or more. */
-TWILL_CRC_TARGET_128_ TWILL_API uint32_t twill_crc_kernel128_(const struct twill_crc_constants_ *k, uint32_t state,
-                                                              uint8_t *out, const uint8_t *in, size_t bytes)
+TWILL_CRC_TARGET_128_ TWILL_PRIVATE uint32_t twill_crc_kernel128_(const struct twill_crc_constants_ *k, uint32_t state,
+                                                                  uint8_t *out, const uint8_t *in, size_t bytes)
 {
     twill_crc_lane_ a = {state, 0};
     a ^= twill_crc_take128_(out, in, 0);
@@ -371,8 +383,8 @@ TWILL_CRC_TARGET_256_ TWILL_INLINE_ __m256i twill_crc_move256_(__m256i lanes, co
 }
 
 /* For 128 bytes or more. */
-TWILL_CRC_TARGET_256_ TWILL_API uint32_t twill_crc_kernel256_(const struct twill_crc_constants_ *k, uint32_t state,
-                                                              uint8_t *out, const uint8_t *in, size_t bytes)
+TWILL_CRC_TARGET_256_ TWILL_PRIVATE uint32_t twill_crc_kernel256_(const struct twill_crc_constants_ *k, uint32_t state,
+                                                                  uint8_t *out, const uint8_t *in, size_t bytes)
 {
     __m256i a = twill_crc_take256_(out, in, 0) ^ _mm256_set_epi64x(0, 0, 0, state);
     __m256i b = twill_crc_take256_(out, in, 32);
@@ -527,19 +539,19 @@ TWILL_CRC_TARGET_512_ TWILL_INLINE_ uint32_t twill_crc_kernel512_(const struct t
 }
 
 /* One copy of the kernel for each use, so that a packet of 64 bytes pays for no test that it does not need. */
-TWILL_CRC_TARGET_512_ TWILL_API uint32_t twill_crc_plain512_(const struct twill_crc_constants_ *k, uint32_t state,
-                                                             const uint8_t *in, size_t bytes)
+TWILL_CRC_TARGET_512_ TWILL_PRIVATE uint32_t twill_crc_plain512_(const struct twill_crc_constants_ *k, uint32_t state,
+                                                                 const uint8_t *in, size_t bytes)
 {
     return twill_crc_kernel512_(k, state, NULL, in, bytes, NULL, false);
 }
 
-TWILL_CRC_TARGET_512_ TWILL_API __attribute__((__nonnull__)) uint32_t
+TWILL_CRC_TARGET_512_ TWILL_PRIVATE __attribute__((__nonnull__)) uint32_t
 twill_crc32_copy512_(uint32_t state, uint8_t *out, const uint8_t *in, size_t bytes)
 {
     return twill_crc_kernel512_(twill_crc32_constants_(), state, out, in, bytes, NULL, false);
 }
 
-TWILL_CRC_TARGET_512_ TWILL_API __attribute__((__nonnull__)) uint32_t
+TWILL_CRC_TARGET_512_ TWILL_PRIVATE __attribute__((__nonnull__)) uint32_t
 twill_crc32_masked512_(uint32_t state, const uint8_t *in, size_t bytes, const uint8_t *ones)
 {
     return twill_crc_kernel512_(twill_crc32_constants_(), state, NULL, in, bytes, ones, false);
@@ -547,8 +559,8 @@ twill_crc32_masked512_(uint32_t state, const uint8_t *in, size_t bytes, const ui
 
 #define TWILL_CRC_LONG_BYTES_ (256 + TWILL_CRC_BLOCK_BYTES_)
 
-TWILL_CRC_TARGET_512_ TWILL_API uint32_t twill_crc32_long512_(uint32_t state, uint8_t *out, const uint8_t *in,
-                                                              size_t bytes, const uint8_t *ones)
+TWILL_CRC_TARGET_512_ TWILL_PRIVATE uint32_t twill_crc32_long512_(uint32_t state, uint8_t *out, const uint8_t *in,
+                                                                  size_t bytes, const uint8_t *ones)
 {
     if (out)
         return twill_crc_kernel512_(twill_crc32_constants_(), state, out, in, bytes, NULL, true);
@@ -559,7 +571,8 @@ TWILL_CRC_TARGET_512_ TWILL_API uint32_t twill_crc32_long512_(uint32_t state, ui
 /* -- The choice of kernel -- */
 
 /* Runs the best kernel below 512 bits. */
-TWILL_API uint32_t twill_crc_narrow_(unsigned width_bits, uint32_t state, uint8_t *out, const uint8_t *in, size_t bytes)
+TWILL_PRIVATE uint32_t twill_crc_narrow_(unsigned width_bits, uint32_t state, uint8_t *out, const uint8_t *in,
+                                         size_t bytes)
 {
 #ifdef TWILL_CRC_HAS_128_
     const struct twill_crc_constants_ *k = width_bits == 32 ? twill_crc32_constants_() : twill_crc16_constants_();
@@ -575,7 +588,7 @@ TWILL_API uint32_t twill_crc_narrow_(unsigned width_bits, uint32_t state, uint8_
     return width_bits == 32 ? twill_crc32_portable_(state, in, bytes) : twill_crc16_portable_(state, in, bytes);
 }
 
-TWILL_API uint32_t twill_crc32_masked_narrow_(uint32_t state, const uint8_t *in, size_t bytes, const uint8_t *ones)
+TWILL_PRIVATE uint32_t twill_crc32_masked_narrow_(uint32_t state, const uint8_t *in, size_t bytes, const uint8_t *ones)
 {
     uint8_t head[TWILL_CRC_MASK_BYTES];
     size_t head_bytes = bytes < sizeof head ? bytes : sizeof head, at = 0;

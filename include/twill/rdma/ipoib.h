@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/ipoib.h 0.1: IP over InfiniBand (IPoIB) and Ethernet over InfiniBand (EoIB).
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/ipoib.h 0.2: IP over InfiniBand (IPoIB) and Ethernet over InfiniBand (EoIB).
  *
  * Both put a 4-byte header at the start of a SEND's payload. IPoIB finds its peers by ARP, with 20-byte link addresses
  * that name a queue pair, and maps each IP multicast group to a multicast GID.
@@ -22,7 +23,8 @@
  * Needs: nothing. Threads: any. Knobs: TWILL_API.
  */
 #ifndef TWILL_RDMA_IPOIB_H
-#define TWILL_RDMA_IPOIB_H
+#define TWILL_RDMA_IPOIB_H 200
+#define TWILL_IPOIB_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -41,27 +43,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: big-endian fields at any alignment */
-#ifndef TWILL_BIG_ENDIAN_FIELDS_
-#define TWILL_BIG_ENDIAN_FIELDS_
-TWILL_API uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
-TWILL_API uint32_t twill_load_be32_(const uint8_t *from)
-{
-    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
-}
-TWILL_API void twill_store_be16_(uint8_t *to, uint32_t value)
-{
-    to[0] = (uint8_t)(value >> 8);
-    to[1] = (uint8_t)value;
-}
-TWILL_API void twill_store_be32_(uint8_t *to, uint32_t value)
-{
-    twill_store_be16_(to, value >> 16);
-    twill_store_be16_(to + 2, value);
-}
 #endif
 /* end shared */
 
@@ -157,6 +138,37 @@ TWILL_API enum twill_ipoib_error twill_ipoib_eoib_parse(struct twill_ipoib_eoib 
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: big-endian fields at any alignment */
+#ifndef TWILL_BIG_ENDIAN_FIELDS_
+#define TWILL_BIG_ENDIAN_FIELDS_
+TWILL_PRIVATE uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
+TWILL_PRIVATE uint32_t twill_load_be32_(const uint8_t *from)
+{
+    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
+}
+TWILL_PRIVATE void twill_store_be16_(uint8_t *to, uint32_t value)
+{
+    to[0] = (uint8_t)(value >> 8);
+    to[1] = (uint8_t)value;
+}
+TWILL_PRIVATE void twill_store_be32_(uint8_t *to, uint32_t value)
+{
+    twill_store_be16_(to, value >> 16);
+    twill_store_be16_(to + 2, value);
+}
+#endif
+/* end shared */
+
 #define TWILL_IPOIB_ARP_KINDS_ (32u << 16 | TWILL_IPOIB_TYPE_IPV4)  /* of hardware, and of protocol */
 #define TWILL_IPOIB_ARP_SIZES_ (TWILL_IPOIB_ADDRESS_BYTES << 8 | 4) /* of their addresses */
 #define TWILL_IPOIB_GROUPS_IPV4_ 0x401bu
@@ -239,7 +251,7 @@ TWILL_API enum twill_ipoib_error twill_ipoib_arp_parse(struct twill_ipoib_arp *a
 }
 
 /* The first 6 bytes: multicast, the flag "transient", the scope, the IP version's signature, and the partition. */
-TWILL_API void twill_ipoib_gid_prefix_(uint8_t *gid, uint32_t signature, uint16_t pkey, uint8_t scope)
+TWILL_PRIVATE void twill_ipoib_gid_prefix_(uint8_t *gid, uint32_t signature, uint16_t pkey, uint8_t scope)
 {
     twill_store_be32_(gid, 0xff100000u | (uint32_t)(scope & 15) << 16 | signature);
     twill_store_be16_(gid + 4, pkey | 0x8000u);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/mad.h 0.1: InfiniBand management datagrams (MADs): the common header, and port counters.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/mad.h 0.2: InfiniBand management datagrams (MADs): the common header, and port counters.
  *
  * A MAD is the 256-byte payload of a UD SEND. This is a port that answers a request for its counters:
  *
@@ -18,7 +19,8 @@
  * Needs: nothing. Threads: any. Knobs: TWILL_API.
  */
 #ifndef TWILL_RDMA_MAD_H
-#define TWILL_RDMA_MAD_H
+#define TWILL_RDMA_MAD_H 200
+#define TWILL_MAD_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -37,27 +39,6 @@
 #endif
 #ifndef TWILL_ASSERT
 #define TWILL_ASSERT(condition) ((void)0)
-#endif
-/* end shared */
-
-/* shared: big-endian fields at any alignment */
-#ifndef TWILL_BIG_ENDIAN_FIELDS_
-#define TWILL_BIG_ENDIAN_FIELDS_
-TWILL_API uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
-TWILL_API uint32_t twill_load_be32_(const uint8_t *from)
-{
-    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
-}
-TWILL_API void twill_store_be16_(uint8_t *to, uint32_t value)
-{
-    to[0] = (uint8_t)(value >> 8);
-    to[1] = (uint8_t)value;
-}
-TWILL_API void twill_store_be32_(uint8_t *to, uint32_t value)
-{
-    twill_store_be16_(to, value >> 16);
-    twill_store_be16_(to + 2, value);
-}
 #endif
 /* end shared */
 
@@ -167,6 +148,37 @@ TWILL_API enum twill_mad_error twill_mad_port_counters_parse(struct twill_mad_po
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: big-endian fields at any alignment */
+#ifndef TWILL_BIG_ENDIAN_FIELDS_
+#define TWILL_BIG_ENDIAN_FIELDS_
+TWILL_PRIVATE uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
+TWILL_PRIVATE uint32_t twill_load_be32_(const uint8_t *from)
+{
+    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
+}
+TWILL_PRIVATE void twill_store_be16_(uint8_t *to, uint32_t value)
+{
+    to[0] = (uint8_t)(value >> 8);
+    to[1] = (uint8_t)value;
+}
+TWILL_PRIVATE void twill_store_be32_(uint8_t *to, uint32_t value)
+{
+    twill_store_be16_(to, value >> 16);
+    twill_store_be16_(to + 2, value);
+}
+#endif
+/* end shared */
+
 #define TWILL_MAD_BASE_VERSION_ 1
 #define TWILL_MAD_PERFORMANCE_DATA_AT_ 64
 
@@ -249,7 +261,7 @@ struct twill_mad_field_ {
     }
 
 /* The list ends with a field of no width. NULL if the header names another attribute. */
-TWILL_API const struct twill_mad_field_ *twill_mad_fields_(const struct twill_mad_header *header)
+TWILL_PRIVATE const struct twill_mad_field_ *twill_mad_fields_(const struct twill_mad_header *header)
 {
     static const struct twill_mad_field_ basic[] = {
         TWILL_MAD_FIELD_(symbol_errors, 32, 16),

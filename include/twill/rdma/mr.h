@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/mr.h 0.1: memory regions, their keys and their rights.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/mr.h 0.2: memory regions, their keys and their rights.
  *
  * A region is a range of addresses that work requests may name. Local requests name it by its L_Key, a peer by its
  * R_Key. The table turns a key, an address and a length into a checked place. It never touches that place, which may
@@ -26,7 +27,8 @@
  * Knobs: TWILL_API.
  */
 #ifndef TWILL_RDMA_MR_H
-#define TWILL_RDMA_MR_H
+#define TWILL_RDMA_MR_H 200
+#define TWILL_MR_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -139,6 +141,16 @@ TWILL_API const char *twill_mr_strerror(enum twill_mr_error error);
 
 /* ---- Implementation ---- */
 
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
 enum {
     TWILL_MR_FREE_ = 0,
     TWILL_MR_VALID_ = 1,
@@ -154,7 +166,7 @@ TWILL_API size_t twill_mr_size(struct twill_mr_config config)
     return config.capacity * sizeof(struct twill_mr_slot_);
 }
 
-TWILL_API void twill_mr_free_slot_(struct twill_mr_table *table, uint32_t index)
+TWILL_PRIVATE void twill_mr_free_slot_(struct twill_mr_table *table, uint32_t index)
 {
     struct twill_mr_slot_ *slot = &table->slots_[index];
     slot->state = TWILL_MR_FREE_;
@@ -167,7 +179,7 @@ TWILL_API void twill_mr_free_slot_(struct twill_mr_table *table, uint32_t index)
     table->slots_[slot->newer].older = table->slots_[slot->older].newer = index;
 }
 
-TWILL_API void twill_mr_take_slot_(struct twill_mr_table *table, uint32_t index)
+TWILL_PRIVATE void twill_mr_take_slot_(struct twill_mr_table *table, uint32_t index)
 {
     struct twill_mr_slot_ *slot = &table->slots_[index];
     slot->state = TWILL_MR_VALID_;
@@ -234,15 +246,15 @@ TWILL_API enum twill_mr_error twill_mr_register(struct twill_mr_table *table, st
     return TWILL_MR_OK;
 }
 
-TWILL_API enum twill_mr_error twill_mr_check_key_(const struct twill_mr_slot_ *slot, uint32_t key)
+TWILL_PRIVATE enum twill_mr_error twill_mr_check_key_(const struct twill_mr_slot_ *slot, uint32_t key)
 {
     if (slot->region.key == key && slot->state == TWILL_MR_VALID_)
         return TWILL_MR_OK;
     return slot->region.key == key && slot->state == TWILL_MR_INVALID_ ? TWILL_MR_ERR_INVALIDATED : TWILL_MR_ERR_KEY;
 }
 
-TWILL_API enum twill_mr_error twill_mr_check_rights_(const struct twill_mr_slot_ *slot, uint32_t key, uint32_t pd,
-                                                     uint32_t access)
+TWILL_PRIVATE enum twill_mr_error twill_mr_check_rights_(const struct twill_mr_slot_ *slot, uint32_t key, uint32_t pd,
+                                                         uint32_t access)
 {
     enum twill_mr_error error = twill_mr_check_key_(slot, key);
     if (error)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/packet.h 0.1: parse and build InfiniBand and RoCE packets, and check their CRCs.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/packet.h 0.2: parse and build InfiniBand and RoCE packets, and check their CRCs.
  *
  * A packet is a route (all that comes before the base transport header, BTH), the transport headers, and a payload.
  * Parsing copies the fields out and leaves the payload in place. Building works in one call, or in steps for a payload
@@ -22,30 +23,13 @@
  * Needs: crc.h, packet_build.h, packet_parse.h. Threads: any. Knobs: those of crc.h, and TWILL_ASSERT.
  */
 #ifndef TWILL_RDMA_PACKET_H
-#define TWILL_RDMA_PACKET_H
+#define TWILL_RDMA_PACKET_H 200
+#define TWILL_PACKET_RELEASE 200
 
 #include "crc.h"
-
-/* shared: big-endian fields at any alignment */
-#ifndef TWILL_BIG_ENDIAN_FIELDS_
-#define TWILL_BIG_ENDIAN_FIELDS_
-TWILL_API uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
-TWILL_API uint32_t twill_load_be32_(const uint8_t *from)
-{
-    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
-}
-TWILL_API void twill_store_be16_(uint8_t *to, uint32_t value)
-{
-    to[0] = (uint8_t)(value >> 8);
-    to[1] = (uint8_t)value;
-}
-TWILL_API void twill_store_be32_(uint8_t *to, uint32_t value)
-{
-    twill_store_be16_(to, value >> 16);
-    twill_store_be16_(to + 2, value);
-}
+#if TWILL_RDMA_CRC_H + 0 != 200
+#error "twill: packet.h 0.2 is mixed with a file of another release"
 #endif
-/* end shared */
 
 #define TWILL_PACKET_UDP_PORT 4791
 #define TWILL_PACKET_MAX_VLANS 2
@@ -331,6 +315,27 @@ TWILL_API bool twill_packet_mark_congestion(void *data, size_t bytes, enum twill
 
 /* ---- Implementation ---- */
 
+/* shared: big-endian fields at any alignment */
+#ifndef TWILL_BIG_ENDIAN_FIELDS_
+#define TWILL_BIG_ENDIAN_FIELDS_
+TWILL_PRIVATE uint16_t twill_load_be16_(const uint8_t *from) { return (uint16_t)(from[0] << 8 | from[1]); }
+TWILL_PRIVATE uint32_t twill_load_be32_(const uint8_t *from)
+{
+    return (uint32_t)from[0] << 24 | (uint32_t)from[1] << 16 | (uint32_t)from[2] << 8 | from[3];
+}
+TWILL_PRIVATE void twill_store_be16_(uint8_t *to, uint32_t value)
+{
+    to[0] = (uint8_t)(value >> 8);
+    to[1] = (uint8_t)value;
+}
+TWILL_PRIVATE void twill_store_be32_(uint8_t *to, uint32_t value)
+{
+    twill_store_be16_(to, value >> 16);
+    twill_store_be16_(to + 2, value);
+}
+#endif
+/* end shared */
+
 enum twill_packet_wire_ {
     TWILL_PACKET_ETHERNET_BYTES_ = 14,
     TWILL_PACKET_LRH_BYTES_ = 8,
@@ -456,7 +461,8 @@ TWILL_INLINE_ void twill_packet_map_ipv4_(uint8_t *zeroed_gid, uint32_t address)
     twill_packet_store32_(zeroed_gid + 12, address);
 }
 
-TWILL_API struct twill_packet_route twill_packet_route_(enum twill_packet_link link, enum twill_packet_framing framing)
+TWILL_PRIVATE struct twill_packet_route twill_packet_route_(enum twill_packet_link link,
+                                                            enum twill_packet_framing framing)
 {
     struct twill_packet_route route;
     __builtin_memset(&route, 0, sizeof route);
@@ -625,8 +631,8 @@ TWILL_INLINE_ const uint8_t *twill_packet_variant_bits_(enum twill_packet_framin
 }
 
 /* The socket's kernel has the IP and UDP headers, so they are made up again in front of a copy of the BTH. */
-TWILL_API uint32_t twill_packet_socket_icrc_(const struct twill_packet_route *route, const uint8_t *bth, size_t bytes,
-                                             size_t transport_bytes)
+TWILL_PRIVATE uint32_t twill_packet_socket_icrc_(const struct twill_packet_route *route, const uint8_t *bth,
+                                                 size_t bytes, size_t transport_bytes)
 {
     uint8_t headers[TWILL_CRC_MASK_BYTES];
     size_t network_bytes = twill_packet_network_bytes_(route);
@@ -656,5 +662,8 @@ TWILL_INLINE_ void twill_packet_store_vcrc_(uint8_t *to, uint32_t crc)
 
 #include "packet_build.h"
 #include "packet_parse.h"
+#if TWILL_RDMA_PACKET_BUILD_H + 0 != 200 || TWILL_RDMA_PACKET_PARSE_H + 0 != 200
+#error "twill: packet.h 0.2 is mixed with a file of another release"
+#endif
 
 #endif

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/packet_build.h 0.1: the part of packet.h that builds packets.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/packet_build.h 0.2: the part of packet.h that builds packets.
  *
  * Include packet.h, which has the contracts. Needs: crc.h, packet.h, packet_parse.h.
  */
 #ifndef TWILL_RDMA_PACKET_BUILD_H
-#define TWILL_RDMA_PACKET_BUILD_H
+#define TWILL_RDMA_PACKET_BUILD_H 200
 
 #include "packet.h"
+#if TWILL_RDMA_PACKET_H + 0 != 200
+#error "twill: packet_build.h 0.2 is mixed with a file of another release"
+#endif
 
 /* -- Single headers -- */
 

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/packet_parse.h 0.1: the part of packet.h that parses and checks packets.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/packet_parse.h 0.2: the part of packet.h that parses and checks packets.
  *
  * Include packet.h, which has the contracts. Needs: crc.h, packet.h, packet_build.h.
  */
 #ifndef TWILL_RDMA_PACKET_PARSE_H
-#define TWILL_RDMA_PACKET_PARSE_H
+#define TWILL_RDMA_PACKET_PARSE_H 200
 
 #include "packet.h"
+#if TWILL_RDMA_PACKET_H + 0 != 200
+#error "twill: packet_parse.h 0.2 is mixed with a file of another release"
+#endif
 
 /* -- Reading the headers -- */
 

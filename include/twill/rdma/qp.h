@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/qp.h 0.1: RC, UC and UD queue pairs: the InfiniBand and RoCE transport, with no I/O of its own.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/qp.h 0.2: RC, UC and UD queue pairs: the InfiniBand and RoCE transport, with no I/O of its own.
  *
  * Work goes in and completions come out as in verbs. You carry the packets: a queue pair builds one only when asked,
  * so a pacer or link credits can hold it back. This one is connected to itself:
@@ -43,10 +44,14 @@
  * Threads: one for a queue pair and all that it shares. Knobs: those of packet.h.
  */
 #ifndef TWILL_RDMA_QP_H
-#define TWILL_RDMA_QP_H
+#define TWILL_RDMA_QP_H 200
+#define TWILL_QP_RELEASE 200
 
 #include "qp_requester.h"
 #include "qp_responder.h"
+#if TWILL_RDMA_QP_REQUESTER_H + 0 != 200 || TWILL_RDMA_QP_RESPONDER_H + 0 != 200
+#error "twill: qp.h 0.2 is mixed with a file of another release"
+#endif
 
 /* -- Set-up -- */
 
@@ -148,7 +153,7 @@ TWILL_API void twill_qp_on_atomic_done(struct twill_qp *qp, uint64_t original);
 
 /* -- Set-up -- */
 
-TWILL_API uint32_t twill_qp_send_stride_(uint32_t max_sges)
+TWILL_PRIVATE uint32_t twill_qp_send_stride_(uint32_t max_sges)
 {
     return (uint32_t)(sizeof(struct twill_qp_send_) + (max_sges ? max_sges : 1) * sizeof(struct twill_qp_sge));
 }
@@ -166,7 +171,7 @@ TWILL_API size_t twill_qp_size(struct twill_qp_config config)
 }
 
 /* Empties both halves, keeping only where their memory is. Indices start at the wrap, so that every run crosses it. */
-TWILL_API void twill_qp_clear_(struct twill_qp *qp)
+TWILL_PRIVATE void twill_qp_clear_(struct twill_qp *qp)
 {
     struct twill_qp_requester_ *requester = &qp->requester_;
     struct twill_qp_responder_ *responder = &qp->responder_;
@@ -246,7 +251,8 @@ enum {
     TWILL_QP_READS_ALL_ = 31
 };
 
-TWILL_API enum twill_qp_error twill_qp_check_attributes_(const struct twill_qp_attributes *attributes, unsigned groups)
+TWILL_PRIVATE enum twill_qp_error twill_qp_check_attributes_(const struct twill_qp_attributes *attributes,
+                                                             unsigned groups)
 {
     if (!attributes || (attributes->pkey & 0x7fff) == 0)
         return TWILL_QP_ERR_ATTRIBUTE;
@@ -266,8 +272,8 @@ TWILL_API enum twill_qp_error twill_qp_check_attributes_(const struct twill_qp_a
 }
 
 /* Sets all of `groups`, or nothing. The bits above a PSN start as ones, so that both wraps come together. */
-TWILL_API enum twill_qp_error twill_qp_set_attributes_(struct twill_qp *qp,
-                                                       const struct twill_qp_attributes *attributes, unsigned groups)
+TWILL_PRIVATE enum twill_qp_error
+twill_qp_set_attributes_(struct twill_qp *qp, const struct twill_qp_attributes *attributes, unsigned groups)
 {
     struct twill_qp_requester_ *requester = &qp->requester_;
     enum twill_qp_error error = twill_qp_check_attributes_(attributes, groups);
@@ -300,7 +306,7 @@ TWILL_API enum twill_qp_error twill_qp_set_attributes_(struct twill_qp *qp,
 }
 
 /* The attributes that a change to a working state reads, or 0 if there is no such change. */
-TWILL_API unsigned twill_qp_transition_(enum twill_qp_state from, enum twill_qp_state to)
+TWILL_PRIVATE unsigned twill_qp_transition_(enum twill_qp_state from, enum twill_qp_state to)
 {
     const unsigned keys = TWILL_QP_READS_KEYS_;
     if (to == TWILL_QP_STATE_INIT && from <= TWILL_QP_STATE_INIT)
@@ -316,7 +322,7 @@ TWILL_API unsigned twill_qp_transition_(enum twill_qp_state from, enum twill_qp_
     return to == TWILL_QP_STATE_SQD && from == TWILL_QP_STATE_RTS ? keys : 0;
 }
 
-TWILL_API void twill_qp_reset_(struct twill_qp *qp)
+TWILL_PRIVATE void twill_qp_reset_(struct twill_qp *qp)
 {
     qp->send_cq_->unreserved_ += qp->requester_.tail - qp->requester_.head;
     if (qp->responder_.receive) {
@@ -422,7 +428,7 @@ TWILL_API bool twill_qp_has_work(const struct twill_qp *qp)
     return qp->cnp_due_ || twill_qp_may_respond_(&qp->responder_) || twill_qp_may_request_(qp);
 }
 
-TWILL_API size_t twill_qp_build_cnp_(struct twill_qp *qp, struct twill_qp_output_ *output)
+TWILL_PRIVATE size_t twill_qp_build_cnp_(struct twill_qp *qp, struct twill_qp_output_ *output)
 {
     struct twill_packet_transport transport;
     bool native = qp->route_.link == TWILL_PACKET_LINK_INFINIBAND;
@@ -438,8 +444,8 @@ TWILL_API size_t twill_qp_build_cnp_(struct twill_qp *qp, struct twill_qp_output
 
 /* Control packets go first, and READ responses take turns with requests. A step may end without a packet, as when a
  * request fails; but one that does not fit ends the search, so that smaller ones cannot starve it. */
-TWILL_API size_t twill_qp_next_(struct twill_qp *qp, uint64_t now_ns, struct twill_qp_output_ *output,
-                                bool control_only)
+TWILL_PRIVATE size_t twill_qp_next_(struct twill_qp *qp, uint64_t now_ns, struct twill_qp_output_ *output,
+                                    bool control_only)
 {
     size_t header_bytes = 0;
     output->dma->copy_count = 0;
@@ -473,8 +479,8 @@ TWILL_API size_t twill_qp_next_headers(struct twill_qp *qp, uint64_t now_ns, voi
 
 TWILL_INLINE_ uint8_t *twill_qp_pointer_(uint64_t place) { return (uint8_t *)(uintptr_t)place; }
 
-TWILL_API size_t twill_qp_next_whole_(struct twill_qp *qp, uint64_t now_ns, void *out, size_t out_bytes,
-                                      bool control_only)
+TWILL_PRIVATE size_t twill_qp_next_whole_(struct twill_qp *qp, uint64_t now_ns, void *out, size_t out_bytes,
+                                          bool control_only)
 {
     struct twill_qp_dma dma;
     struct twill_qp_output_ output = {out, out_bytes, &dma, false, false};
@@ -593,7 +599,7 @@ TWILL_API void twill_qp_on_atomic_done(struct twill_qp *qp, uint64_t original)
 }
 
 /* A region may start at any byte, so the word need not be aligned in memory. */
-TWILL_API uint64_t twill_qp_do_atomic_(uint8_t *word, const struct twill_packet_transport *request)
+TWILL_PRIVATE uint64_t twill_qp_do_atomic_(uint8_t *word, const struct twill_packet_transport *request)
 {
     uint64_t original;
     __builtin_memcpy(&original, word, 8);

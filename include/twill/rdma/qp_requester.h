@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/qp_requester.h 0.1: the half of a queue pair that sends requests and takes responses. Part of qp.h.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/qp_requester.h 0.2: the half of a queue pair that sends requests and takes responses. Part of qp.h.
  *
  * Each request gets its range of PSNs when it is posted, so any packet can be rebuilt from its PSN alone, and
  * go-back-N only has to move `next_psn`. Nothing here is public.
@@ -8,9 +9,12 @@
  * Threads: as qp.h. Knobs: those of packet.h.
  */
 #ifndef TWILL_RDMA_QP_REQUESTER_H
-#define TWILL_RDMA_QP_REQUESTER_H
+#define TWILL_RDMA_QP_REQUESTER_H 200
 
 #include "qp_state.h"
+#if TWILL_RDMA_QP_STATE_H + 0 != 200 || (defined(TWILL_RDMA_QP_H) && TWILL_RDMA_QP_H + 0 != 200)
+#error "twill: qp_requester.h 0.2 is mixed with a file of another release"
+#endif
 
 /* ---- Implementation ---- */
 
@@ -101,7 +105,7 @@ TWILL_INLINE_ bool twill_qp_has_begun_(const struct twill_qp_requester_ *request
     return twill_qp_before_(send->first_psn, requester->fresh_psn);
 }
 
-TWILL_API void twill_qp_watch_drain_(struct twill_qp *qp)
+TWILL_PRIVATE void twill_qp_watch_drain_(struct twill_qp *qp)
 {
     struct twill_qp_requester_ *requester = &qp->requester_;
     if (requester->head != requester->tail &&
@@ -127,7 +131,7 @@ TWILL_INLINE_ void twill_qp_retire_(struct twill_qp *qp)
 }
 
 /* The oldest request has failed. */
-TWILL_API void twill_qp_fail_send_(struct twill_qp *qp, enum twill_qp_status status)
+TWILL_PRIVATE void twill_qp_fail_send_(struct twill_qp *qp, enum twill_qp_status status)
 {
     twill_qp_note_failure_(qp, status);
     twill_qp_complete_send_(qp, status);
@@ -203,7 +207,7 @@ TWILL_INLINE_ uint32_t twill_qp_operation_(uint32_t opcode, bool first, bool las
 }
 
 /* Before a request's first packet, so that a list that is wrong from the start has no effect on the peer. */
-TWILL_API bool twill_qp_list_is_valid_(const struct twill_qp *qp, struct twill_qp_send_ *send)
+TWILL_PRIVATE bool twill_qp_list_is_valid_(const struct twill_qp *qp, struct twill_qp_send_ *send)
 {
     const struct twill_qp_sge *sges = twill_qp_send_list_(send);
     uint32_t access = twill_qp_among_(send->opcode, TWILL_QP_FETCHES_) ? (uint32_t)TWILL_MR_LOCAL_WRITE : 0u;
@@ -325,7 +329,7 @@ TWILL_INLINE_ size_t twill_qp_next_request_(struct twill_qp *qp, uint64_t now_ns
 
 /* -- Going back -- */
 
-TWILL_API void twill_qp_rewind_(struct twill_qp_requester_ *requester)
+TWILL_PRIVATE void twill_qp_rewind_(struct twill_qp_requester_ *requester)
 {
     requester->next = requester->head;
     requester->next_psn = requester->asked_psn = requester->acked_psn;
@@ -335,7 +339,7 @@ TWILL_API void twill_qp_rewind_(struct twill_qp_requester_ *requester)
     requester->deadline_ns = TWILL_NEVER_NS;
 }
 
-TWILL_API void twill_qp_retry_(struct twill_qp *qp, enum twill_qp_event cause)
+TWILL_PRIVATE void twill_qp_retry_(struct twill_qp *qp, enum twill_qp_event cause)
 {
     qp->events_.flags |= (uint32_t)cause;
     if (qp->requester_.retries++ >= qp->requester_.retry_count)
@@ -345,7 +349,7 @@ TWILL_API void twill_qp_retry_(struct twill_qp *qp, enum twill_qp_event cause)
 }
 
 /* The packet at acked_psn, or its response, was lost. */
-TWILL_API void twill_qp_on_gap_(struct twill_qp *qp)
+TWILL_PRIVATE void twill_qp_on_gap_(struct twill_qp *qp)
 {
     if (qp->requester_.went_back || qp->requester_.waits_for_rnr)
         return;
@@ -353,7 +357,7 @@ TWILL_API void twill_qp_on_gap_(struct twill_qp *qp)
     twill_qp_retry_(qp, TWILL_QP_EVENT_LOSS);
 }
 
-TWILL_API void twill_qp_on_rnr_nak_(struct twill_qp *qp, uint64_t now_ns, uint32_t code)
+TWILL_PRIVATE void twill_qp_on_rnr_nak_(struct twill_qp *qp, uint64_t now_ns, uint32_t code)
 {
     struct twill_qp_requester_ *requester = &qp->requester_;
     qp->counters.rnr_naks_received++;
@@ -372,7 +376,7 @@ TWILL_API void twill_qp_on_rnr_nak_(struct twill_qp *qp, uint64_t now_ns, uint32
     requester->deadline_ns = now_ns + wait_ns;
 }
 
-TWILL_API void twill_qp_on_deadline_(struct twill_qp *qp)
+TWILL_PRIVATE void twill_qp_on_deadline_(struct twill_qp *qp)
 {
     struct twill_qp_requester_ *requester = &qp->requester_;
     if (requester->deadline_ns == TWILL_NEVER_NS)
@@ -448,14 +452,14 @@ TWILL_INLINE_ void twill_qp_take_credits_(struct twill_qp_requester_ *requester,
     requester->counts_credits = code != TWILL_QP_NO_CREDIT_COUNT_;
 }
 
-TWILL_API enum twill_qp_verdict twill_qp_on_bad_response_(struct twill_qp *qp)
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_bad_response_(struct twill_qp *qp)
 {
     twill_qp_fail_send_(qp, TWILL_QP_BAD_RESPONSE);
     return TWILL_QP_PACKET_BAD_RESPONSE;
 }
 
 /* A NAK of the packet at acked_psn. */
-TWILL_API enum twill_qp_verdict twill_qp_on_nak_(struct twill_qp *qp, uint64_t now_ns, uint32_t syndrome)
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_nak_(struct twill_qp *qp, uint64_t now_ns, uint32_t syndrome)
 {
     if ((syndrome & TWILL_PACKET_SYNDROME_KIND_MASK) == TWILL_PACKET_SYNDROME_RNR_NAK) {
         twill_qp_on_rnr_nak_(qp, now_ns, syndrome & TWILL_QP_CODE_MASK_);
@@ -473,8 +477,8 @@ TWILL_API enum twill_qp_verdict twill_qp_on_nak_(struct twill_qp *qp, uint64_t n
 
 /* The READ response or atomic ACK for acked_psn. Peers differ on whether a resumed READ starts with First or Middle,
  * so only the end and the length are held to. */
-TWILL_API enum twill_qp_verdict twill_qp_on_fetched_(struct twill_qp *qp, uint64_t now_ns,
-                                                     const struct twill_packet *packet, struct twill_qp_dma *dma)
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_fetched_(struct twill_qp *qp, uint64_t now_ns,
+                                                         const struct twill_packet *packet, struct twill_qp_dma *dma)
 {
     struct twill_qp_requester_ *requester = &qp->requester_;
     struct twill_qp_send_ *send = twill_qp_send_at_(requester, requester->head);

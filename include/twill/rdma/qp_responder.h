@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/qp_responder.h 0.1: the half of a queue pair that takes requests and sends responses. Part of qp.h.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/qp_responder.h 0.2: the half of a queue pair that takes requests and sends responses. Part of qp.h.
  *
  * Requests take effect as they arrive. Responses wait until the caller asks for a packet, and leave in the order of
  * their PSNs: the answers to READs and atomics, then one ACK or NAK for all the rest. Nothing here is public.
@@ -8,9 +9,12 @@
  * Threads: as qp.h. Knobs: those of packet.h.
  */
 #ifndef TWILL_RDMA_QP_RESPONDER_H
-#define TWILL_RDMA_QP_RESPONDER_H
+#define TWILL_RDMA_QP_RESPONDER_H 200
 
 #include "qp_state.h"
+#if TWILL_RDMA_QP_STATE_H + 0 != 200 || (defined(TWILL_RDMA_QP_H) && TWILL_RDMA_QP_H + 0 != 200)
+#error "twill: qp_responder.h 0.2 is mixed with a file of another release"
+#endif
 
 /* ---- Implementation ---- */
 
@@ -68,8 +72,8 @@ TWILL_INLINE_ bool twill_qp_map_receive_(struct twill_qp *qp, struct twill_qp_dm
                               TWILL_MR_LOCAL_WRITE, skip, bytes, from_extra);
 }
 
-TWILL_API struct twill_qp_completion *twill_qp_deliver_(struct twill_qp *qp, const struct twill_packet *packet,
-                                                        uint32_t bytes)
+TWILL_PRIVATE struct twill_qp_completion *twill_qp_deliver_(struct twill_qp *qp, const struct twill_packet *packet,
+                                                            uint32_t bytes)
 {
     struct twill_qp_completion *completion = twill_qp_complete_receive_(qp, TWILL_QP_SUCCESS);
     completion->bytes = bytes;
@@ -87,8 +91,8 @@ TWILL_API struct twill_qp_completion *twill_qp_deliver_(struct twill_qp *qp, con
     return completion;
 }
 
-TWILL_API enum twill_qp_verdict twill_qp_apply_send_(struct twill_qp *qp, const struct twill_packet *packet,
-                                                     struct twill_qp_dma *dma)
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_apply_send_(struct twill_qp *qp, const struct twill_packet *packet,
+                                                         struct twill_qp_dma *dma)
 {
     struct twill_qp_responder_ *responder = &qp->responder_;
     if (!twill_qp_hold_receive_(qp))
@@ -168,7 +172,7 @@ TWILL_INLINE_ struct twill_qp_answer_ *twill_qp_answer_at_(const struct twill_qp
     return &responder->answers[index & (responder->answer_capacity - 1)];
 }
 
-TWILL_API void twill_qp_skip_sent_answers_(struct twill_qp_responder_ *responder)
+TWILL_PRIVATE void twill_qp_skip_sent_answers_(struct twill_qp_responder_ *responder)
 {
     while (responder->answer_next != responder->answer_tail &&
            !twill_qp_answer_at_(responder, responder->answer_next)->due)
@@ -176,7 +180,7 @@ TWILL_API void twill_qp_skip_sent_answers_(struct twill_qp_responder_ *responder
 }
 
 /* Takes the place of the oldest answer. Null if the peer cannot have had that yet, and so has too many open. */
-TWILL_API struct twill_qp_answer_ *twill_qp_new_answer_(struct twill_qp_responder_ *responder)
+TWILL_PRIVATE struct twill_qp_answer_ *twill_qp_new_answer_(struct twill_qp_responder_ *responder)
 {
     if (responder->answer_capacity == 0)
         return NULL;
@@ -194,8 +198,8 @@ TWILL_API struct twill_qp_answer_ *twill_qp_new_answer_(struct twill_qp_responde
     return answer;
 }
 
-TWILL_API void twill_qp_aim_answer_(struct twill_qp_answer_ *answer, const struct twill_packet_transport *request,
-                                    uint32_t psn)
+TWILL_PRIVATE void twill_qp_aim_answer_(struct twill_qp_answer_ *answer, const struct twill_packet_transport *request,
+                                        uint32_t psn)
 {
     answer->next_psn = psn;
     answer->due = true;
@@ -206,8 +210,8 @@ TWILL_API void twill_qp_aim_answer_(struct twill_qp_answer_ *answer, const struc
         answer->address = request->address;
 }
 
-TWILL_API enum twill_qp_verdict twill_qp_apply_fetch_(struct twill_qp *qp, const struct twill_packet *packet,
-                                                      struct twill_qp_dma *dma)
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_apply_fetch_(struct twill_qp *qp, const struct twill_packet *packet,
+                                                          struct twill_qp_dma *dma)
 {
     struct twill_qp_responder_ *responder = &qp->responder_;
     const struct twill_packet_transport *request = &packet->transport;
@@ -235,8 +239,8 @@ TWILL_API enum twill_qp_verdict twill_qp_apply_fetch_(struct twill_qp *qp, const
 
 /* A READ is done again, from where the peer says; an atomic's saved result is sent again. A duplicate that matches no
  * kept answer, or whose key has gone, may be an old packet that the network held up, so it only gets silence. */
-TWILL_API enum twill_qp_verdict twill_qp_repeat_answer_(struct twill_qp *qp, const struct twill_packet *packet,
-                                                        uint32_t psn)
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_repeat_answer_(struct twill_qp *qp, const struct twill_packet *packet,
+                                                            uint32_t psn)
 {
     struct twill_qp_responder_ *responder = &qp->responder_;
     const struct twill_packet_transport *request = &packet->transport;
@@ -266,7 +270,7 @@ TWILL_API enum twill_qp_verdict twill_qp_repeat_answer_(struct twill_qp *qp, con
 
 /* -- The three services -- */
 
-TWILL_API void twill_qp_queue_nak_(struct twill_qp_responder_ *responder, uint32_t syndrome, uint32_t psn)
+TWILL_PRIVATE void twill_qp_queue_nak_(struct twill_qp_responder_ *responder, uint32_t syndrome, uint32_t psn)
 {
     responder->nak = (uint8_t)syndrome;
     responder->nak_psn = psn;
@@ -274,7 +278,7 @@ TWILL_API void twill_qp_queue_nak_(struct twill_qp_responder_ *responder, uint32
 }
 
 /* Ends the queue pair over a request that can never succeed. */
-TWILL_API void twill_qp_refuse_(struct twill_qp *qp, enum twill_qp_verdict verdict, uint32_t psn)
+TWILL_PRIVATE void twill_qp_refuse_(struct twill_qp *qp, enum twill_qp_verdict verdict, uint32_t psn)
 {
     uint32_t syndrome = TWILL_PACKET_NAK_INVALID_REQUEST;
     enum twill_qp_status status = TWILL_QP_REMOTE_INVALID_REQUEST;
@@ -335,7 +339,7 @@ TWILL_INLINE_ enum twill_qp_verdict twill_qp_on_rc_request_(struct twill_qp *qp,
 }
 
 /* On UC and UD, nothing that a sender does ends the queue pair. A fault in our own scatter list does. */
-TWILL_API enum twill_qp_verdict twill_qp_drop_message_(struct twill_qp *qp, enum twill_qp_verdict verdict)
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_drop_message_(struct twill_qp *qp, enum twill_qp_verdict verdict)
 {
     twill_qp_end_message_(&qp->responder_);
     if (verdict == TWILL_QP_PACKET_TOO_LONG)
@@ -346,8 +350,8 @@ TWILL_API enum twill_qp_verdict twill_qp_drop_message_(struct twill_qp *qp, enum
 }
 
 /* A gap loses the message under way, and its receive serves the next. Any first packet starts afresh. */
-TWILL_API enum twill_qp_verdict twill_qp_on_uc_request_(struct twill_qp *qp, const struct twill_packet *packet,
-                                                        struct twill_qp_dma *dma)
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_uc_request_(struct twill_qp *qp, const struct twill_packet *packet,
+                                                            struct twill_qp_dma *dma)
 {
     struct twill_qp_responder_ *responder = &qp->responder_;
     if (packet->traits & TWILL_PACKET_IS_FIRST) {
@@ -361,8 +365,8 @@ TWILL_API enum twill_qp_verdict twill_qp_on_uc_request_(struct twill_qp *qp, con
     return verdict ? twill_qp_drop_message_(qp, verdict) : verdict;
 }
 
-TWILL_API enum twill_qp_verdict twill_qp_on_datagram_(struct twill_qp *qp, const struct twill_packet *packet,
-                                                      struct twill_qp_dma *dma)
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_datagram_(struct twill_qp *qp, const struct twill_packet *packet,
+                                                          struct twill_qp_dma *dma)
 {
     uint32_t bytes = TWILL_PACKET_GRH_BYTES + packet->payload_bytes;
     if (packet->transport.qkey != qp->qkey_)
@@ -441,8 +445,8 @@ TWILL_INLINE_ uint32_t twill_qp_answer_opcode_(const struct twill_qp_answer_ *an
 }
 
 /* The key has gone in the middle of a READ. If the peer may have had it all already, that is no fault. */
-TWILL_API void twill_qp_abandon_answer_(struct twill_qp *qp, struct twill_qp_answer_ *answer,
-                                        enum twill_qp_verdict verdict)
+TWILL_PRIVATE void twill_qp_abandon_answer_(struct twill_qp *qp, struct twill_qp_answer_ *answer,
+                                            enum twill_qp_verdict verdict)
 {
     answer->due = false;
     if (answer->sent_once) {
@@ -454,8 +458,8 @@ TWILL_API void twill_qp_abandon_answer_(struct twill_qp *qp, struct twill_qp_ans
 }
 
 /* 0 if the packet does not fit, or the answer is abandoned. */
-TWILL_API size_t twill_qp_build_answer_(struct twill_qp *qp, struct twill_qp_answer_ *answer,
-                                        struct twill_qp_output_ *output)
+TWILL_PRIVATE size_t twill_qp_build_answer_(struct twill_qp *qp, struct twill_qp_answer_ *answer,
+                                            struct twill_qp_output_ *output)
 {
     bool last = answer->left_bytes <= twill_qp_mtu_(qp);
     uint32_t bytes = last ? answer->left_bytes : twill_qp_mtu_(qp);

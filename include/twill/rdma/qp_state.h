@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/qp_state.h 0.1: the settings, reports and state of a queue pair. Part of qp.h.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/qp_state.h 0.2: the settings, reports and state of a queue pair. Part of qp.h.
  *
  * Below the types lies what the requester and the responder both use: scatter lists, completions and flushing.
  *
@@ -7,14 +8,22 @@
  * Threads: as qp.h. Knobs: those of packet.h.
  */
 #ifndef TWILL_RDMA_QP_STATE_H
-#define TWILL_RDMA_QP_STATE_H
+#define TWILL_RDMA_QP_STATE_H 200
 
 #include "packet.h"
 #include "qp_work.h"
+#if TWILL_RDMA_PACKET_H + 0 != 200 || TWILL_RDMA_QP_WORK_H + 0 != 200 || \
+    (defined(TWILL_RDMA_QP_H) && TWILL_RDMA_QP_H + 0 != 200)
+#error "twill: qp_state.h 0.2 is mixed with a file of another release"
+#endif
 
 /* shared: the deadline of something that waits for nothing */
 #ifndef TWILL_NEVER_NS
-#define TWILL_NEVER_NS (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
 #endif
 /* end shared */
 
@@ -371,7 +380,7 @@ TWILL_INLINE_ enum twill_qp_completion_opcode twill_qp_completion_opcode_(uint32
 }
 
 /* Completes the oldest send. */
-TWILL_API void twill_qp_complete_send_(struct twill_qp *qp, enum twill_qp_status status)
+TWILL_PRIVATE void twill_qp_complete_send_(struct twill_qp *qp, enum twill_qp_status status)
 {
     const struct twill_qp_send_ *send = twill_qp_send_at_(&qp->requester_, qp->requester_.head++);
     if (status == TWILL_QP_SUCCESS && !(send->flags & TWILL_QP_SIGNALLED)) {
@@ -384,7 +393,7 @@ TWILL_API void twill_qp_complete_send_(struct twill_qp *qp, enum twill_qp_status
 }
 
 /* Completes the receive that the responder holds. */
-TWILL_API struct twill_qp_completion *twill_qp_complete_receive_(struct twill_qp *qp, enum twill_qp_status status)
+TWILL_PRIVATE struct twill_qp_completion *twill_qp_complete_receive_(struct twill_qp *qp, enum twill_qp_status status)
 {
     struct twill_qp_receive_ *receive = qp->responder_.receive;
     qp->responder_.receive = NULL;
@@ -394,7 +403,7 @@ TWILL_API struct twill_qp_completion *twill_qp_complete_receive_(struct twill_qp
 
 /* -- Flushing -- */
 
-TWILL_API void twill_qp_flush_sends_(struct twill_qp *qp)
+TWILL_PRIVATE void twill_qp_flush_sends_(struct twill_qp *qp)
 {
     struct twill_qp_requester_ *requester = &qp->requester_;
     while (requester->head != requester->tail)
@@ -406,7 +415,7 @@ TWILL_API void twill_qp_flush_sends_(struct twill_qp *qp)
 }
 
 /* A shared queue keeps its requests for the other queue pairs. */
-TWILL_API void twill_qp_flush_receives_(struct twill_qp *qp)
+TWILL_PRIVATE void twill_qp_flush_receives_(struct twill_qp *qp)
 {
     if (qp->responder_.receive)
         twill_qp_complete_receive_(qp, TWILL_QP_FLUSHED);
@@ -417,7 +426,7 @@ TWILL_API void twill_qp_flush_receives_(struct twill_qp *qp)
 }
 
 /* Leaves the responses that are due, so that a NAK can still tell the peer why. */
-TWILL_API void twill_qp_enter_error_(struct twill_qp *qp)
+TWILL_PRIVATE void twill_qp_enter_error_(struct twill_qp *qp)
 {
     qp->state_ = TWILL_QP_STATE_ERROR;
     qp->cnp_due_ = qp->responder_.gave_no_credit = false;
@@ -425,7 +434,7 @@ TWILL_API void twill_qp_enter_error_(struct twill_qp *qp)
     twill_qp_flush_receives_(qp);
 }
 
-TWILL_API void twill_qp_note_failure_(struct twill_qp *qp, enum twill_qp_status status)
+TWILL_PRIVATE void twill_qp_note_failure_(struct twill_qp *qp, enum twill_qp_status status)
 {
     qp->failure_ = status;
     qp->events_.flags |= TWILL_QP_EVENT_FAILED;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/qp_table.h 0.1: the queue pairs of one port: look-up by number, and multicast groups.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/qp_table.h 0.2: the queue pairs of one port: look-up by number, and multicast groups.
  *
  *     uint64_t memory[64];
  *     struct twill_qp_table table;
@@ -14,9 +15,13 @@
  * crc.h. Threads: as qp.h. Knobs: those of packet.h.
  */
 #ifndef TWILL_RDMA_QP_TABLE_H
-#define TWILL_RDMA_QP_TABLE_H
+#define TWILL_RDMA_QP_TABLE_H 200
+#define TWILL_QP_TABLE_RELEASE 200
 
 #include "qp.h"
+#if TWILL_RDMA_QP_H + 0 != 200
+#error "twill: qp_table.h 0.2 is mixed with a file of another release"
+#endif
 
 struct twill_qp_table_config {
     uint32_t capacity;        /* queue pairs, with any numbers: a power of two */
@@ -104,13 +109,13 @@ TWILL_API enum twill_qp_error twill_qp_table_init(struct twill_qp_table *table, 
 }
 
 /* Fibonacci hashing, since numbers often come in strides. */
-TWILL_API uint32_t twill_qp_table_home_(const struct twill_qp_table *table, uint32_t number)
+TWILL_PRIVATE uint32_t twill_qp_table_home_(const struct twill_qp_table *table, uint32_t number)
 {
     return (uint32_t)(number * 0x9e3779b1u) >> table->shift_;
 }
 
 /* The slot that has `number`, or the empty one where it would go. */
-TWILL_API uint32_t twill_qp_table_search_(const struct twill_qp_table *table, uint32_t number)
+TWILL_PRIVATE uint32_t twill_qp_table_search_(const struct twill_qp_table *table, uint32_t number)
 {
     uint32_t index = twill_qp_table_home_(table, number);
     while (table->slots_[index].qp && table->slots_[index].number != number)
@@ -136,7 +141,7 @@ TWILL_API enum twill_qp_error twill_qp_table_add(struct twill_qp_table *table, s
     return TWILL_QP_OK;
 }
 
-TWILL_API void twill_qp_table_drop_attachment_(struct twill_qp_table *table, uint32_t index)
+TWILL_PRIVATE void twill_qp_table_drop_attachment_(struct twill_qp_table *table, uint32_t index)
 {
     table->attachments_[index].qp->group_count_--;
     table->attachments_[index] = table->attachments_[--table->attachment_count_];
@@ -165,8 +170,8 @@ TWILL_API enum twill_qp_error twill_qp_table_remove(struct twill_qp_table *table
 }
 
 /* attachment_count_ if there is none. */
-TWILL_API uint32_t twill_qp_table_find_attachment_(const struct twill_qp_table *table, const struct twill_qp *qp,
-                                                   const uint8_t *gid)
+TWILL_PRIVATE uint32_t twill_qp_table_find_attachment_(const struct twill_qp_table *table, const struct twill_qp *qp,
+                                                       const uint8_t *gid)
 {
     uint32_t index = 0;
     while (index < table->attachment_count_ &&
@@ -175,7 +180,7 @@ TWILL_API uint32_t twill_qp_table_find_attachment_(const struct twill_qp_table *
     return index;
 }
 
-TWILL_API bool twill_qp_table_is_group_(const uint8_t *gid)
+TWILL_PRIVATE bool twill_qp_table_is_group_(const uint8_t *gid)
 {
     bool is_ipv4 = (twill_load_be32_(gid) | twill_load_be32_(gid + 4)) == 0 && twill_load_be32_(gid + 8) == 0xffff;
     return is_ipv4 ? gid[12] >> 4 == 0xe : gid[0] == 0xff;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/qp_work.h 0.1: work requests, completions, and the queues that queue pairs share. Part of qp.h.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/qp_work.h 0.2: work requests, completions, and the queues that queue pairs share. Part of qp.h.
  *
  * Opcodes, flags and statuses have the numbers of verbs. A completion queue cannot overflow: each request reserves its
  * place when it is posted, signalled or not, and a post that finds none is refused.
@@ -7,9 +8,12 @@
  * Needs: mr.h. Threads: as qp.h. Knobs: TWILL_API.
  */
 #ifndef TWILL_RDMA_QP_WORK_H
-#define TWILL_RDMA_QP_WORK_H
+#define TWILL_RDMA_QP_WORK_H 200
 
 #include "mr.h"
+#if TWILL_RDMA_MR_H + 0 != 200 || (defined(TWILL_RDMA_QP_H) && TWILL_RDMA_QP_H + 0 != 200)
+#error "twill: qp_work.h 0.2 is mixed with a file of another release"
+#endif
 
 #define TWILL_QP_MAX_SGES 16
 #define TWILL_QP_MAX_CAPACITY 0x100000u /* of any one queue */
@@ -185,12 +189,12 @@ TWILL_API const char *twill_qp_status_text(enum twill_qp_status status);
 
 /* ---- Implementation ---- */
 
-TWILL_API bool twill_qp_is_ring_capacity_(uint32_t capacity)
+TWILL_PRIVATE bool twill_qp_is_ring_capacity_(uint32_t capacity)
 {
     return capacity <= TWILL_QP_MAX_CAPACITY && (capacity & (capacity - 1)) == 0;
 }
 
-TWILL_API enum twill_qp_error twill_qp_check_memory_(const void *memory, size_t memory_bytes, size_t needed_bytes)
+TWILL_PRIVATE enum twill_qp_error twill_qp_check_memory_(const void *memory, size_t memory_bytes, size_t needed_bytes)
 {
     if (needed_bytes == 0)
         return TWILL_QP_ERR_CONFIG;
@@ -199,7 +203,7 @@ TWILL_API enum twill_qp_error twill_qp_check_memory_(const void *memory, size_t 
     return (uintptr_t)memory % __alignof__(struct twill_qp_sge) ? TWILL_QP_ERR_ALIGNMENT : TWILL_QP_OK;
 }
 
-TWILL_API uint64_t twill_qp_list_bytes_(const struct twill_qp_sge *sges, uint32_t count)
+TWILL_PRIVATE uint64_t twill_qp_list_bytes_(const struct twill_qp_sge *sges, uint32_t count)
 {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < count; i++)
@@ -208,7 +212,7 @@ TWILL_API uint64_t twill_qp_list_bytes_(const struct twill_qp_sge *sges, uint32_
 }
 
 /* Field by field: the caller has just stored them so, and a wider load would wait for those stores to retire. */
-TWILL_API void twill_qp_copy_list_(struct twill_qp_sge *out, const struct twill_qp_sge *in, uint32_t count)
+TWILL_PRIVATE void twill_qp_copy_list_(struct twill_qp_sge *out, const struct twill_qp_sge *in, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         out[i].address = in[i].address;
@@ -247,9 +251,9 @@ TWILL_API size_t twill_qp_cq_poll(struct twill_qp_cq *cq, struct twill_qp_comple
 }
 
 /* Fills a place that was reserved before. */
-TWILL_API struct twill_qp_completion *twill_qp_cq_push_(struct twill_qp_cq *cq, uint32_t qp_number, uint64_t id,
-                                                        enum twill_qp_completion_opcode opcode,
-                                                        enum twill_qp_status status)
+TWILL_PRIVATE struct twill_qp_completion *twill_qp_cq_push_(struct twill_qp_cq *cq, uint32_t qp_number, uint64_t id,
+                                                            enum twill_qp_completion_opcode opcode,
+                                                            enum twill_qp_status status)
 {
     struct twill_qp_completion *completion = &cq->ring_[cq->tail_++ & cq->mask_];
     completion->work_id = id;
@@ -263,12 +267,12 @@ TWILL_API struct twill_qp_completion *twill_qp_cq_push_(struct twill_qp_cq *cq, 
 
 /* -- Receive queues -- */
 
-TWILL_API struct twill_qp_sge *twill_qp_receive_list_(struct twill_qp_receive_ *receive)
+TWILL_PRIVATE struct twill_qp_sge *twill_qp_receive_list_(struct twill_qp_receive_ *receive)
 {
     return (struct twill_qp_sge *)(void *)(receive + 1);
 }
 
-TWILL_API size_t twill_qp_receive_stride_(uint32_t max_sges)
+TWILL_PRIVATE size_t twill_qp_receive_stride_(uint32_t max_sges)
 {
     return sizeof(struct twill_qp_receive_) + (max_sges ? max_sges : 1) * sizeof(struct twill_qp_sge);
 }
@@ -280,13 +284,13 @@ TWILL_API size_t twill_qp_srq_size(struct twill_qp_srq_config config)
     return config.capacity * twill_qp_receive_stride_(config.max_sges);
 }
 
-TWILL_API void twill_qp_srq_release_(struct twill_qp_srq *srq, struct twill_qp_receive_ *receive)
+TWILL_PRIVATE void twill_qp_srq_release_(struct twill_qp_srq *srq, struct twill_qp_receive_ *receive)
 {
     receive->next = srq->unused_;
     srq->unused_ = receive;
 }
 
-TWILL_API void twill_qp_srq_lay_out_(struct twill_qp_srq *srq, void *memory, struct twill_qp_srq_config config)
+TWILL_PRIVATE void twill_qp_srq_lay_out_(struct twill_qp_srq *srq, void *memory, struct twill_qp_srq_config config)
 {
     srq->oldest_ = srq->newest_ = srq->unused_ = NULL;
     srq->posted_ = 0;
@@ -334,7 +338,7 @@ TWILL_API enum twill_qp_error twill_qp_srq_post(struct twill_qp_srq *srq,
 TWILL_API uint32_t twill_qp_srq_count(const struct twill_qp_srq *srq) { return srq->posted_; }
 
 /* The queue is not empty. */
-TWILL_API struct twill_qp_receive_ *twill_qp_srq_take_(struct twill_qp_srq *srq)
+TWILL_PRIVATE struct twill_qp_receive_ *twill_qp_srq_take_(struct twill_qp_srq *srq)
 {
     struct twill_qp_receive_ *receive = srq->oldest_;
     srq->oldest_ = receive->next;
@@ -342,7 +346,7 @@ TWILL_API struct twill_qp_receive_ *twill_qp_srq_take_(struct twill_qp_srq *srq)
     return receive;
 }
 
-TWILL_API void twill_qp_srq_put_back_(struct twill_qp_srq *srq, struct twill_qp_receive_ *receive)
+TWILL_PRIVATE void twill_qp_srq_put_back_(struct twill_qp_srq *srq, struct twill_qp_receive_ *receive)
 {
     receive->next = srq->oldest_;
     srq->oldest_ = receive;

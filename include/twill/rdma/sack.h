@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT
- * twill/rdma/sack.h 0.1: a window for packets that arrive out of order, with selective acknowledgement and resend.
+ * Copyright (c) 2026 The twill authors
+ * twill/rdma/sack.h 0.2: a window for packets that arrive out of order, with selective acknowledgement and resend.
  *
  * Go-back-N takes every gap for a loss, so it cannot live with sprayed or trimmed packets. Here the receiver accepts
  * any PSN (packet sequence number) in its window, and an ACK names what has arrived. The sender repeats only what a
@@ -31,7 +32,8 @@
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API.
  */
 #ifndef TWILL_RDMA_SACK_H
-#define TWILL_RDMA_SACK_H
+#define TWILL_RDMA_SACK_H 200
+#define TWILL_SACK_RELEASE 200
 
 /* shared: base */
 #if defined(__KERNEL__) && defined(__linux__)
@@ -53,21 +55,13 @@
 #endif
 /* end shared */
 
-/* shared: a count of one bits that needs no library call */
-#ifndef TWILL_POPCOUNT_
-#define TWILL_POPCOUNT_
-TWILL_API unsigned twill_popcount_(uint64_t word)
-{
-    word -= word >> 1 & 0x5555555555555555u;
-    word = (word & 0x3333333333333333u) + (word >> 2 & 0x3333333333333333u);
-    return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
-}
-#endif
-/* end shared */
-
 /* shared: the deadline of something that waits for nothing */
 #ifndef TWILL_NEVER_NS
-#define TWILL_NEVER_NS (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
 #endif
 /* end shared */
 
@@ -222,7 +216,29 @@ TWILL_API uint32_t twill_sack_tx_oldest_psn(const struct twill_sack_tx *tx);
 
 /* ---- Implementation ---- */
 
-TWILL_API uint32_t twill_sack_psn_mask_(struct twill_sack_config config)
+/* shared: linkage of private functions */
+#ifndef TWILL_PRIVATE /* as TWILL_API, but static where that is empty: only then does TWILL_IF_EMPTY_ meet its () */
+#define TWILL_PRIVATE TWILL_PROBE_(TWILL_API)
+#define TWILL_PROBE_(...) TWILL_PICK_(TWILL_IF_EMPTY_ __VA_ARGS__(), __VA_ARGS__, ~)
+#define TWILL_IF_EMPTY_() ~, static inline __attribute__((__unused__))
+#define TWILL_PICK_(...) TWILL_SECOND_(__VA_ARGS__)
+#define TWILL_SECOND_(first, second, ...) second
+#endif
+/* end shared */
+
+/* shared: a count of one bits that needs no library call */
+#ifndef TWILL_POPCOUNT_
+#define TWILL_POPCOUNT_
+TWILL_PRIVATE unsigned twill_popcount_(uint64_t word)
+{
+    word -= word >> 1 & 0x5555555555555555u;
+    word = (word & 0x3333333333333333u) + (word >> 2 & 0x3333333333333333u);
+    return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56);
+}
+#endif
+/* end shared */
+
+TWILL_PRIVATE uint32_t twill_sack_psn_mask_(struct twill_sack_config config)
 {
     return config.psn_bits % 32 == 0 ? ~0u : (1u << config.psn_bits) - 1;
 }
@@ -253,8 +269,8 @@ TWILL_API const char *twill_sack_strerror(enum twill_sack_error error)
     return "unknown error";
 }
 
-TWILL_API enum twill_sack_error twill_sack_fits_(struct twill_sack_config config, const void *memory,
-                                                 size_t memory_bytes, size_t needed_bytes)
+TWILL_PRIVATE enum twill_sack_error twill_sack_fits_(struct twill_sack_config config, const void *memory,
+                                                     size_t memory_bytes, size_t needed_bytes)
 {
     if (needed_bytes == 0)
         return twill_sack_config_check(&config);
@@ -264,7 +280,7 @@ TWILL_API enum twill_sack_error twill_sack_fits_(struct twill_sack_config config
 }
 
 /* How far a PSN from the wire is ahead of `from`; negative if it is behind. */
-TWILL_API int64_t twill_sack_ahead_(uint32_t psn, uint32_t from, uint32_t psn_mask)
+TWILL_PRIVATE int64_t twill_sack_ahead_(uint32_t psn, uint32_t from, uint32_t psn_mask)
 {
     uint32_t distance = (psn - from) & psn_mask;
     return distance > psn_mask / 2 ? (int64_t)distance - psn_mask - 1 : (int64_t)distance;
@@ -272,11 +288,11 @@ TWILL_API int64_t twill_sack_ahead_(uint32_t psn, uint32_t from, uint32_t psn_ma
 
 /* -- Rings of bits -- */
 
-TWILL_API uint32_t twill_sack_word_(uint32_t window, uint32_t psn) { return (psn & (window - 1)) / 64; }
-TWILL_API uint64_t twill_sack_bit_(uint32_t psn) { return (uint64_t)1 << psn % 64; }
-TWILL_API uint64_t twill_sack_low_bits_(uint64_t count) { return count < 64 ? ((uint64_t)1 << count) - 1 : ~0ull; }
+TWILL_PRIVATE uint32_t twill_sack_word_(uint32_t window, uint32_t psn) { return (psn & (window - 1)) / 64; }
+TWILL_PRIVATE uint64_t twill_sack_bit_(uint32_t psn) { return (uint64_t)1 << psn % 64; }
+TWILL_PRIVATE uint64_t twill_sack_low_bits_(uint64_t count) { return count < 64 ? ((uint64_t)1 << count) - 1 : ~0ull; }
 
-TWILL_API uint32_t twill_sack_lowest_(uint64_t bits)
+TWILL_PRIVATE uint32_t twill_sack_lowest_(uint64_t bits)
 {
 #if defined(__x86_64__) || defined(__aarch64__)
     if (bits != 0)
@@ -286,20 +302,20 @@ TWILL_API uint32_t twill_sack_lowest_(uint64_t bits)
 }
 
 /* The 64 bits from `psn` on. */
-TWILL_API uint64_t twill_sack_read_(const uint64_t *ring, uint32_t window, uint32_t psn)
+TWILL_PRIVATE uint64_t twill_sack_read_(const uint64_t *ring, uint32_t window, uint32_t psn)
 {
     return ring[twill_sack_word_(window, psn)] >> psn % 64 | ring[twill_sack_word_(window, psn + 64)]
                                                                  << 1 << (63 - psn % 64);
 }
 
-TWILL_API void twill_sack_clear_(uint64_t *ring, uint32_t window, uint32_t psn, uint64_t bits)
+TWILL_PRIVATE void twill_sack_clear_(uint64_t *ring, uint32_t window, uint32_t psn, uint64_t bits)
 {
     ring[twill_sack_word_(window, psn)] &= ~(bits << psn % 64);
     ring[twill_sack_word_(window, psn + 64)] &= ~(bits >> 1 >> (63 - psn % 64));
 }
 
 /* Clears the run of ones that starts at `psn`, in `also` too unless that is NULL, and gives the PSN after it. */
-TWILL_API uint32_t twill_sack_slide_(uint64_t *ring, uint64_t *also, uint32_t window, uint32_t psn)
+TWILL_PRIVATE uint32_t twill_sack_slide_(uint64_t *ring, uint64_t *also, uint32_t window, uint32_t psn)
 {
     while (ring[twill_sack_word_(window, psn)] & twill_sack_bit_(psn)) {
         uint32_t run = twill_sack_lowest_(~twill_sack_read_(ring, window, psn));
@@ -369,7 +385,7 @@ TWILL_API enum twill_sack_status twill_sack_rx_on_packet(struct twill_sack_rx *r
 }
 
 /* Moves first_unreported_ up to such a packet, or to the end. */
-TWILL_API void twill_sack_find_unreported_(struct twill_sack_rx *rx)
+TWILL_PRIVATE void twill_sack_find_unreported_(struct twill_sack_rx *rx)
 {
     for (uint32_t skipped = 64; skipped == 64;) {
         uint32_t left = rx->end_ - rx->first_unreported_;
@@ -416,12 +432,12 @@ TWILL_API bool twill_sack_rx_has_gap(const struct twill_sack_rx *rx) { return rx
 #define TWILL_SACK_LOST_ 1u
 #define TWILL_SACK_LISTS_ 2u
 
-TWILL_API uint32_t twill_sack_slot_(const struct twill_sack_tx *tx, uint32_t psn)
+TWILL_PRIVATE uint32_t twill_sack_slot_(const struct twill_sack_tx *tx, uint32_t psn)
 {
     return TWILL_SACK_LISTS_ + (psn & (tx->window_ - 1));
 }
 
-TWILL_API void twill_sack_append_(struct twill_sack_tx *tx, uint32_t list, uint32_t slot)
+TWILL_PRIVATE void twill_sack_append_(struct twill_sack_tx *tx, uint32_t list, uint32_t slot)
 {
     struct twill_sack_record_ *records = tx->records_;
     records[slot].before = records[list].before;
@@ -431,7 +447,7 @@ TWILL_API void twill_sack_append_(struct twill_sack_tx *tx, uint32_t list, uint3
 }
 
 /* Takes a packet off whichever list it is on. */
-TWILL_API void twill_sack_unlink_(struct twill_sack_tx *tx, uint32_t slot)
+TWILL_PRIVATE void twill_sack_unlink_(struct twill_sack_tx *tx, uint32_t slot)
 {
     const struct twill_sack_record_ *record = &tx->records_[slot];
     tx->records_[record->before].after = record->after;
@@ -439,7 +455,7 @@ TWILL_API void twill_sack_unlink_(struct twill_sack_tx *tx, uint32_t slot)
     tx->in_flight_bytes_ -= record->lost ? 0 : record->bytes;
 }
 
-TWILL_API void twill_sack_launch_(struct twill_sack_tx *tx, uint64_t now_ns, const struct twill_sack_packet *packet)
+TWILL_PRIVATE void twill_sack_launch_(struct twill_sack_tx *tx, uint64_t now_ns, const struct twill_sack_packet *packet)
 {
     uint32_t slot = twill_sack_slot_(tx, packet->psn);
     struct twill_sack_record_ *record = &tx->records_[slot];
@@ -451,14 +467,14 @@ TWILL_API void twill_sack_launch_(struct twill_sack_tx *tx, uint64_t now_ns, con
     tx->in_flight_bytes_ += packet->bytes;
 }
 
-TWILL_API void twill_sack_retire_(struct twill_sack_tx *tx, uint32_t slot, struct twill_sack_outcome *outcome)
+TWILL_PRIVATE void twill_sack_retire_(struct twill_sack_tx *tx, uint32_t slot, struct twill_sack_outcome *outcome)
 {
     twill_sack_unlink_(tx, slot);
     outcome->bytes += tx->records_[slot].bytes;
     outcome->packets++;
 }
 
-TWILL_API void twill_sack_give_up_(struct twill_sack_tx *tx, uint32_t slot, struct twill_sack_outcome *outcome)
+TWILL_PRIVATE void twill_sack_give_up_(struct twill_sack_tx *tx, uint32_t slot, struct twill_sack_outcome *outcome)
 {
     twill_sack_retire_(tx, slot, outcome);
     tx->records_[slot].lost = true;
@@ -527,14 +543,14 @@ TWILL_API bool twill_sack_tx_resend(struct twill_sack_tx *tx, uint64_t now_ns, s
     return true;
 }
 
-TWILL_API bool twill_sack_is_acked_(const struct twill_sack_tx *tx, uint32_t psn)
+TWILL_PRIVATE bool twill_sack_is_acked_(const struct twill_sack_tx *tx, uint32_t psn)
 {
     return (tx->acked_[twill_sack_word_(tx->window_, psn)] & twill_sack_bit_(psn)) != 0;
 }
 
 /* Bit n stands for psn + n, which was sent and is not before the oldest. */
-TWILL_API void twill_sack_acknowledge_(struct twill_sack_tx *tx, uint32_t psn, uint64_t bits,
-                                       struct twill_sack_outcome *outcome)
+TWILL_PRIVATE void twill_sack_acknowledge_(struct twill_sack_tx *tx, uint32_t psn, uint64_t bits,
+                                           struct twill_sack_outcome *outcome)
 {
     for (bits &= ~twill_sack_read_(tx->acked_, tx->window_, psn); bits != 0; bits &= bits - 1) {
         uint32_t acked = psn + twill_sack_lowest_(bits);
@@ -544,8 +560,8 @@ TWILL_API void twill_sack_acknowledge_(struct twill_sack_tx *tx, uint32_t psn, u
 }
 
 /* The record of a packet that awaits an answer to this very attempt, or NULL. */
-TWILL_API const struct twill_sack_record_ *twill_sack_awaited_(const struct twill_sack_tx *tx, int64_t ahead,
-                                                               uint8_t attempt)
+TWILL_PRIVATE const struct twill_sack_record_ *twill_sack_awaited_(const struct twill_sack_tx *tx, int64_t ahead,
+                                                                   uint8_t attempt)
 {
     uint32_t psn = tx->oldest_ + (uint32_t)ahead;
     const struct twill_sack_record_ *record = &tx->records_[twill_sack_slot_(tx, psn)];
@@ -611,19 +627,19 @@ TWILL_API struct twill_sack_outcome twill_sack_tx_on_nack(struct twill_sack_tx *
 }
 
 /* Packets that were in flight when the timeout struck belong to that round, and keep its timeout. */
-TWILL_API bool twill_sack_opens_round_(const struct twill_sack_tx *tx, uint64_t sent_ns)
+TWILL_PRIVATE bool twill_sack_opens_round_(const struct twill_sack_tx *tx, uint64_t sent_ns)
 {
     return tx->timeouts_ == 0 || sent_ns >= tx->timed_out_ns_;
 }
 
-TWILL_API uint64_t twill_sack_timeout_at_ns_(const struct twill_sack_tx *tx, uint64_t sent_ns)
+TWILL_PRIVATE uint64_t twill_sack_timeout_at_ns_(const struct twill_sack_tx *tx, uint64_t sent_ns)
 {
     uint32_t backoff = twill_sack_opens_round_(tx, sent_ns) ? tx->timeouts_ : tx->timeouts_ - 1;
     backoff = backoff < tx->max_backoff_ ? backoff : tx->max_backoff_;
     return tx->timeout_ns_ != 0 ? sent_ns + (tx->timeout_ns_ << backoff) : TWILL_NEVER_NS;
 }
 
-TWILL_API uint64_t twill_sack_overtaken_at_ns_(const struct twill_sack_tx *tx, uint64_t sent_ns)
+TWILL_PRIVATE uint64_t twill_sack_overtaken_at_ns_(const struct twill_sack_tx *tx, uint64_t sent_ns)
 {
     bool overtaken = tx->reorder_ns_ != 0 && sent_ns < tx->newest_sent_ns_;
     return overtaken ? sent_ns + tx->newest_rtt_ns_ + tx->reorder_ns_ : TWILL_NEVER_NS;
