@@ -13,7 +13,7 @@ enum {
 };
 
 static uint64_t ring_memory[TWILL_SPSC_BYTES(QUEUE_DEPTH, sizeof(struct request)) / 8];
-static uint64_t cq_memory[128];
+static uint64_t cq_memory[TWILL_CQ_BYTES(QUEUE_DEPTH, sizeof(struct twill_cq_entry)) / 8];
 
 /* Only the handler touches this while the interrupt is on. Time is the model's, so a run gives the same figures on any
  * processor and however the interrupts fall. */

@@ -88,7 +88,7 @@ static uint32_t pop_by(enum call call, bool alone, void *out, uint32_t count, si
         return (alone ? twill_mpmc_seq_pop_burst_sc : twill_mpmc_seq_pop_burst)(&consumer, out, count);
     if (call == ALL)
         return (alone ? twill_mpmc_seq_pop_all_sc : twill_mpmc_seq_pop_all)(&consumer, out, count) ? count : 0;
-    const void *element = (alone ? twill_mpmc_seq_peek_sc : twill_mpmc_seq_peek)(&consumer);
+    const void *element = (alone ? twill_mpmc_seq_claim_sc : twill_mpmc_seq_claim)(&consumer);
     if (!element)
         return 0;
     step_copy(out, element, bytes);
@@ -150,7 +150,7 @@ Test(mpmc_seq, an_open_claim_holds_up_the_other_side_until_it_ends)
     CHECK(!twill_mpmc_seq_peek(&consumer));
     twill_mpmc_seq_commit(&producer, first);
 
-    CHECK(twill_mpmc_seq_peek(&consumer) == first && twill_mpmc_seq_peek(&consumer) == second);
+    CHECK(twill_mpmc_seq_peek(&consumer) == first && twill_mpmc_seq_peek_sc(&consumer) == second);
     twill_mpmc_seq_release(&consumer, second);
     CHECK(!twill_mpmc_seq_push(&producer, &element));
     twill_mpmc_seq_release(&consumer, first);

@@ -2,26 +2,26 @@
  * Copyright (c) 2026 The twill authors
  * twill/queue/cq.h 0.2: both ends of a completion queue whose entries carry an owner or phase bit.
  *
- * The producer (a device, its firmware or its model) writes an entry and last of all its owner bit, whose meaning
- * flips on every lap. The consumer (a driver) polls that bit and never writes an entry; it hands entries back through
- * a doorbell. Presets give the formats of NVMe and mlx5, and a verbs-like entry for queues of your own.
+ * The producer (a device, its firmware or its model) writes an entry (a CQE) and last of all its owner bit, whose
+ * meaning flips on every lap of the ring buffer. The consumer (a driver) polls that bit and never writes an entry; it
+ * hands entries back through a doorbell. Presets give the formats of NVMe and mlx5, and a verbs-like entry for queues
+ * of your own: there a pop is ibv_poll_cq, an arm is ibv_req_notify_cq, and `work_id` is the wr_id.
  *
+ *     static uint64_t memory[TWILL_CQ_BYTES(64, sizeof(struct twill_cq_entry)) / 8];
  *     struct twill_cq_config config = twill_cq_config_verbs(64);
- *     size_t bytes = twill_cq_size(config);
- *     void *memory = aligned_alloc(128, bytes);
  *     struct twill_cq_producer device;
  *     struct twill_cq_consumer driver;
- *     twill_cq_init(memory, bytes, config);
- *     twill_cq_producer_attach(&device, memory, bytes, config);
- *     twill_cq_consumer_attach(&driver, memory, bytes, config);
+ *     if (twill_cq_init(memory, sizeof memory, config) ||
+ *         twill_cq_producer_attach(&device, memory, sizeof memory, config) ||
+ *         twill_cq_consumer_attach(&driver, memory, sizeof memory, config))
+ *         return 1;
  *
- *     assert(twill_cq_arm(&driver, TWILL_CQ_ARM_ANY));        // still empty: the driver may sleep
+ *     bool may_sleep = twill_cq_arm(&driver, TWILL_CQ_ARM_ANY);  // true: still empty
  *     struct twill_cq_entry done = {.work_id = 7, .bytes = 4096}, polled[16];
- *     twill_cq_push(&device, &done);
- *     assert(twill_cq_should_notify(&device));                // the device raises its interrupt
- *     twill_cq_on_event(&driver);
- *     assert(twill_cq_pop_burst(&driver, polled, 16) == 1 && polled[0].work_id == 7);
- *     free(memory);
+ *     if (twill_cq_push(&device, &done) && twill_cq_should_notify(&device))
+ *         twill_cq_on_event(&driver);                            // the interrupt has come
+ *     uint32_t count = twill_cq_pop_burst(&driver, polled, 16);
+ *     assert(may_sleep && count == 1 && polled[0].work_id == 7);
  *
  * The NVMe preset has driven QEMU's controller. The mlx5 preset agrees with rdma-core's header and has met no device.
  *
@@ -55,6 +55,12 @@
 /* end shared */
 
 #define TWILL_CQ_MAX_CAPACITY 0x800000u /* an arm word has 24 bits for a position */
+
+/* twill_cq_size() and twill_cq_entries_size() as constant expressions, for static memory. They check nothing.
+ * `slot_count` is the capacity, or NVMe's depth: the first argument of every preset. */
+#define TWILL_CQ_BYTES(slot_count, element_bytes) \
+    (384 + (TWILL_CQ_ENTRIES_BYTES(slot_count, element_bytes) + 127) / 128 * 128)
+#define TWILL_CQ_ENTRIES_BYTES(slot_count, element_bytes) ((uint64_t)(slot_count) * (element_bytes))
 
 enum twill_cq_error {
     TWILL_CQ_OK = 0,
@@ -261,6 +267,7 @@ TWILL_API const char *twill_cq_strerror(enum twill_cq_error error);
  * `element_bytes`. Prefer them: the size reaches the copy as a constant. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
 #define TWILL_CQ_DEFINE(name, type) \
+    TWILL_REQUIRE_PLAIN_(type) \
     TWILL_INLINE_ bool name##_push(struct twill_cq_producer *p_, type const *in_) \
     { \
         return twill_cq_push_(p_, in_, sizeof(type)); \
@@ -293,6 +300,17 @@ TWILL_API const char *twill_cq_strerror(enum twill_cq_error error);
 #define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
 #else
 #define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: elements move as bytes, which in C++ only a trivially copyable type may */
+#ifndef TWILL_REQUIRE_PLAIN_
+#ifdef __cplusplus
+#define TWILL_REQUIRE_PLAIN_(type) \
+    static_assert(__is_trivially_copyable(type), "twill: the element type must be trivially copyable");
+#else
+#define TWILL_REQUIRE_PLAIN_(type)
 #endif
 #endif
 /* end shared */
@@ -456,16 +474,16 @@ TWILL_PRIVATE struct twill_cq_config twill_cq_config_last_word_(uint32_t capacit
 TWILL_API struct twill_cq_config twill_cq_config_verbs(uint32_t capacity)
 {
     struct twill_cq_config config = twill_cq_config_last_word_(capacity, sizeof(struct twill_cq_entry));
-    config.owner_mask = 1u << 24;
+    config.owner_mask = 0x01000000u;
     config.first_owner = 1;
-    config.solicited_mask = TWILL_CQ_WITH_SOLICITED << 16 | 0xffu << 8; /* the flag, or any bad status */
+    config.solicited_mask = (uint32_t)TWILL_CQ_WITH_SOLICITED << 16 | 0xff00u; /* the flag, or any bad status */
     return config;
 }
 
 TWILL_API struct twill_cq_config twill_cq_config_nvme(uint32_t depth)
 {
     struct twill_cq_config config = twill_cq_config_last_word_(depth >= 2 && depth <= 65536 ? depth - 1 : 0, 16);
-    config.owner_mask = 1u << 16;
+    config.owner_mask = 0x00010000u;
     config.first_owner = 1;
     config.protocol = TWILL_CQ_PROTOCOL_NVME;
     return config;
@@ -475,9 +493,9 @@ TWILL_API struct twill_cq_config twill_cq_config_mlx5(uint32_t entry_count, uint
 {
     bool valid = (entry_count & (entry_count - 1)) == 0 && (entry_bytes == 64 || entry_bytes == 128);
     struct twill_cq_config config = twill_cq_config_last_word_(valid ? entry_count : 0, entry_bytes);
-    config.owner_mask = 1u << 24;
-    config.invalid_mask = 0xf0u << 24;   /* opcode 15 */
-    config.solicited_mask = 0x82u << 24; /* the solicited bit; and the error opcodes are those from 8 up */
+    config.owner_mask = 0x01000000u;
+    config.invalid_mask = 0xf0000000u;   /* opcode 15 */
+    config.solicited_mask = 0x82000000u; /* the solicited bit; and the error opcodes are those from 8 up */
     config.protocol = TWILL_CQ_PROTOCOL_MLX5;
     config.overflow = TWILL_CQ_OVERFLOW_FATAL;
     return config;
@@ -802,7 +820,7 @@ TWILL_API void twill_cq_set_backlog(struct twill_cq_producer *producer, void *me
     TWILL_ASSERT(producer->backlog_count_ == 0);
     if (producer->end_.error)
         return;
-    size_t capacity = memory_bytes / producer->end_.config.element_bytes;
+    uint64_t capacity = (size_t)(memory_bytes / producer->end_.config.element_bytes);
     producer->backlog_ = (unsigned char *)memory;
     producer->backlog_first_ = 0;
     producer->backlog_capacity_ = capacity < 0x7fffffffu ? (uint32_t)capacity : 0x7fffffffu;

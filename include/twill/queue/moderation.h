@@ -2,18 +2,21 @@
  * Copyright (c) 2026 The twill authors
  * twill/queue/moderation.h 0.2: interrupt coalescing by count and time, fixed or adaptive.
  *
- * An interrupt is held back until `count` completions wait, or the oldest has waited `delay_ns`. That pair is a
- * profile. Given a ladder of profiles, the moderator tries a neighbour from time to time and keeps the better one:
- * more throughput first, then fewer interrupts, then the shorter delay. So a stream climbs, while request-and-reply
- * traffic, which any delay slows, stays at the bottom.
+ * An interrupt is held back until `count` completions wait, or the oldest has waited `delay_ns`. That pair
+ * (ethtool's rx-frames and rx-usecs) is a profile. Given a ladder of profiles, the moderator tries a neighbour from
+ * time to time and keeps the better one: more throughput first, then fewer interrupts, then the shorter delay. So a
+ * stream climbs, while request-and-reply traffic, which any delay slows, stays at the bottom.
  *
  *     struct twill_moderation moderation;
- *     twill_moderation_init(&moderation, twill_moderation_config_fixed(16, 50000));
- *     assert(!twill_moderation_on_completions(&moderation, 1000, 1, 4096));   // held back
- *     assert(twill_moderation_deadline_ns(&moderation) == 51000);
- *     assert(twill_moderation_on_timer(&moderation, 51000));                  // raise the interrupt
+ *     if (twill_moderation_init(&moderation, twill_moderation_config_fixed(16, 50000)))
+ *         return 1;
+ *     bool at_once = twill_moderation_on_completions(&moderation, 1000, 1, 4096);  // false: held back
+ *     uint64_t deadline_ns = twill_moderation_deadline_ns(&moderation);
+ *     bool by_timer = twill_moderation_on_timer(&moderation, deadline_ns);         // true: raise the interrupt
+ *     assert(!at_once && deadline_ns == 51000 && by_timer);
  *
- * A change counts when it exceeds 10%, as in Linux's DIM. The search is twill's own, and is tested in simulation only.
+ * A change counts when it exceeds 10%, as in Linux's DIM (dynamic interrupt moderation). The search is a hill climb of
+ * twill's own, and is tested in simulation only.
  *
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_DIV64.
  */

@@ -2,8 +2,9 @@
  * Copyright (c) 2026 The twill authors
  * twill/queue/mpmc.h 0.2: a lock-free bounded queue for many producers and many consumers.
  *
- * First in, first out, for elements of any size, between threads or processes, with only a 32-bit compare-and-swap.
- * A thread that is frozen or killed at any step stops no other. Where that cannot happen, mpmc_seq.h is faster.
+ * A multi-producer multi-consumer (MPMC) ring buffer: a linearizable FIFO for elements of any size, between threads or
+ * processes, with only a 32-bit compare-and-swap (CAS). A thread that is frozen or killed at any step stops no other.
+ * Where that cannot happen, mpmc_seq.h is faster.
  *
  *     struct job { int id; };
  *     TWILL_MPMC_DEFINE(jobs, struct job)
@@ -28,7 +29,9 @@
  *
  * A slot holds only the number of a buffer, and each producer owns one spare buffer. A push fills the spare in private
  * and swaps it into the slot; a pop copies the buffer out and then claims it. Either takes effect in one atomic step,
- * so nobody ever holds anything that another needs. For the same reason nothing can be read in place.
+ * so nobody ever holds anything that another needs. For the same reason nothing can be read in place. The ring of
+ * lap-marked indices is that of Nikolaev's NCQ ("A Scalable, Portable, and Memory-Efficient Lock-Free FIFO Queue",
+ * 2019), and the lap marks guard against ABA; the spare buffers stand in for its second ring, of free indices.
  *
  * Limit: a thread may stall inside a call while the others make up to 2^30 - 2 * capacity pushes (10 seconds at 100
  * million a second, 18 minutes at one million). Lap numbers repeat after 2^31, and a stalled thread can hand an old
@@ -164,6 +167,7 @@ TWILL_API enum twill_mpmc_error twill_mpmc_recover(void *memory, size_t memory_b
  * one type. Its size is then a constant in the copies, which makes them faster. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
 #define TWILL_MPMC_DEFINE(name, type) \
+    TWILL_REQUIRE_PLAIN_(type) \
     TWILL_INLINE_ enum twill_mpmc_error name##_producer_attach(struct twill_mpmc_producer *producer, void *memory, \
                                                                size_t memory_bytes) \
     { \
@@ -202,6 +206,17 @@ TWILL_API enum twill_mpmc_error twill_mpmc_recover(void *memory, size_t memory_b
 #define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
 #else
 #define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: elements move as bytes, which in C++ only a trivially copyable type may */
+#ifndef TWILL_REQUIRE_PLAIN_
+#ifdef __cplusplus
+#define TWILL_REQUIRE_PLAIN_(type) \
+    static_assert(__is_trivially_copyable(type), "twill: the element type must be trivially copyable");
+#else
+#define TWILL_REQUIRE_PLAIN_(type)
 #endif
 #endif
 /* end shared */
@@ -337,7 +352,16 @@ TWILL_INLINE_ unsigned char *twill_mpmc_buffer_(const struct twill_mpmc_view_ *v
     return view->buffers + number * ((bytes + 7) & ~(size_t)7);
 }
 
-/* A slot is this lap mark, ORed with a buffer number below 2 * capacity. Positions run freely modulo 2^32. */
+/* Positions run freely modulo 2^32. With a capacity of 2^k, position p falls on slot p % 2^k, whose word is
+ *
+ *     31                  k+1 k             0
+ *     | lap: p / 2^k         | buffer number |      one bit more than a slot's index, for the spares
+ *
+ * So `word - lap mark` is below the number of buffers only if the word is of that lap. What always holds:
+ *  - Each buffer's number stands in exactly one place: a slot, a producer's spare, or a free place.
+ *  - The filled positions are head to tail - 1, without a gap. The tail is stored nowhere: it is the first position
+ *    whose slot has last lap's mark. `tail_hint` is never ahead of it, and `head_seen` never ahead of head.
+ *  - A push swaps a slot only when head has passed last lap's element, so the buffer that it displaces is free. */
 TWILL_INLINE_ uint32_t twill_mpmc_lap_(uint32_t position, uint32_t capacity)
 {
     return (position & ~(capacity - 1)) << 1;

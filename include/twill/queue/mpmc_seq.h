@@ -28,8 +28,9 @@
  *         free(memory);
  *     }
  *
- * Each slot carries a sequence number that says whose turn it is, so the two sides share nothing but the slots.
- * Elements leave in the order in which their slots were claimed.
+ * This is Dmitry Vyukov's bounded MPMC queue, with bursts, and with MPSC and SPMC forms. Each slot of the ring buffer
+ * carries a sequence number that says whose turn it is, so the two sides share nothing but the slots. Elements leave in
+ * the order in which their slots were claimed.
  *
  * Limit: a thread may stall inside a call, before its claim, while 2^31 - capacity elements pass (21 seconds at 100
  * million a second). A thread between calls may idle for ever.
@@ -142,9 +143,9 @@ TWILL_API bool twill_mpmc_seq_pop_all(struct twill_mpmc_seq_consumer *consumer, 
 TWILL_API void *twill_mpmc_seq_reserve(struct twill_mpmc_seq_producer *producer);
 TWILL_API void twill_mpmc_seq_commit(struct twill_mpmc_seq_producer *producer, void *element);
 
-/* Claims the oldest element to be read in place, or returns NULL. It is now this caller's: a second peek gives the
+/* Claims the oldest element to be read in place, or returns NULL. It is now this caller's: a second claim gives the
  * next one. Release each exactly once, in any order: producers cannot pass its slot until then. */
-TWILL_API const void *twill_mpmc_seq_peek(struct twill_mpmc_seq_consumer *consumer);
+TWILL_API const void *twill_mpmc_seq_claim(struct twill_mpmc_seq_consumer *consumer);
 TWILL_API void twill_mpmc_seq_release(struct twill_mpmc_seq_consumer *consumer, const void *element);
 
 /* The same calls for a single producer (_sp) or a single consumer (_sc): wait-free, with no compare-and-swap. No other
@@ -157,6 +158,10 @@ TWILL_API void *twill_mpmc_seq_reserve_sp(struct twill_mpmc_seq_producer *produc
 TWILL_API bool twill_mpmc_seq_pop_sc(struct twill_mpmc_seq_consumer *consumer, void *out);
 TWILL_API uint32_t twill_mpmc_seq_pop_burst_sc(struct twill_mpmc_seq_consumer *consumer, void *out, uint32_t count);
 TWILL_API bool twill_mpmc_seq_pop_all_sc(struct twill_mpmc_seq_consumer *consumer, void *out, uint32_t count);
+TWILL_API const void *twill_mpmc_seq_claim_sc(struct twill_mpmc_seq_consumer *consumer);
+
+/* Other names for the two claims. Unlike the peek of every other twill queue, these take the element. */
+TWILL_API const void *twill_mpmc_seq_peek(struct twill_mpmc_seq_consumer *consumer);
 TWILL_API const void *twill_mpmc_seq_peek_sc(struct twill_mpmc_seq_consumer *consumer);
 
 /* Why the handle refuses every call, or OK. ERR_CORRUPT: a slot is ahead of the ring. One that is behind looks just
@@ -166,9 +171,10 @@ TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_consumer_error(const struct t
 
 /* Defines name_producer_attach and name_consumer_attach, without their last argument, and every call from name_push to
  * name_peek_sc, for one type. Its size is then a constant in the copies, which makes them much faster. The calls that
- * work in place need a type aligned to at most 8 bytes. */
+ * work in place need a type aligned to at most 8 bytes. name_peek claims; name_claim is left free for the caller. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
 #define TWILL_MPMC_SEQ_DEFINE(name, type) \
+    TWILL_REQUIRE_PLAIN_(type) \
     TWILL_INLINE_ enum twill_mpmc_seq_error name##_producer_attach(struct twill_mpmc_seq_producer *producer, \
                                                                    void *memory, size_t memory_bytes) \
     { \
@@ -208,6 +214,17 @@ TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_consumer_error(const struct t
 #define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
 #else
 #define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: elements move as bytes, which in C++ only a trivially copyable type may */
+#ifndef TWILL_REQUIRE_PLAIN_
+#ifdef __cplusplus
+#define TWILL_REQUIRE_PLAIN_(type) \
+    static_assert(__is_trivially_copyable(type), "twill: the element type must be trivially copyable");
+#else
+#define TWILL_REQUIRE_PLAIN_(type)
 #endif
 #endif
 /* end shared */
@@ -616,7 +633,7 @@ TWILL_API bool twill_mpmc_seq_pop_all(struct twill_mpmc_seq_consumer *consumer, 
     return twill_mpmc_seq_pop_(consumer, out, count, consumer->side_.element_bytes, TWILL_MPMC_SEQ_ALL_) == count;
 }
 
-TWILL_API const void *twill_mpmc_seq_peek(struct twill_mpmc_seq_consumer *consumer)
+TWILL_API const void *twill_mpmc_seq_claim(struct twill_mpmc_seq_consumer *consumer)
 {
     return twill_mpmc_seq_claim_one_(&consumer->side_, consumer->side_.element_bytes, TWILL_MPMC_SEQ_FILLED_);
 }
@@ -659,10 +676,20 @@ TWILL_API bool twill_mpmc_seq_pop_all_sc(struct twill_mpmc_seq_consumer *consume
                                TWILL_MPMC_SEQ_ALONE_ | TWILL_MPMC_SEQ_ALL_) == count;
 }
 
-TWILL_API const void *twill_mpmc_seq_peek_sc(struct twill_mpmc_seq_consumer *consumer)
+TWILL_API const void *twill_mpmc_seq_claim_sc(struct twill_mpmc_seq_consumer *consumer)
 {
     return twill_mpmc_seq_claim_one_(&consumer->side_, consumer->side_.element_bytes,
                                      TWILL_MPMC_SEQ_ALONE_ | TWILL_MPMC_SEQ_FILLED_);
+}
+
+TWILL_API const void *twill_mpmc_seq_peek(struct twill_mpmc_seq_consumer *consumer)
+{
+    return twill_mpmc_seq_claim(consumer);
+}
+
+TWILL_API const void *twill_mpmc_seq_peek_sc(struct twill_mpmc_seq_consumer *consumer)
+{
+    return twill_mpmc_seq_claim_sc(consumer);
 }
 
 TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_producer_error(const struct twill_mpmc_seq_producer *producer)

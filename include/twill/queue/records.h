@@ -2,24 +2,29 @@
  * Copyright (c) 2026 The twill authors
  * twill/queue/records.h 0.2: a ring of variable-length messages, from one or many producers to one consumer.
  *
- * Every record is contiguous, so it can be written and read in place. A producer may reserve the most that it could
- * need, and then commit less or discard the record. It works between threads or processes.
+ * A multi-producer single-consumer (MPSC) ring buffer of bytes, with the reserve, commit and discard of Linux's BPF
+ * ring buffer. Every record is contiguous, as in a bip buffer, so it can be written and read in place. A producer may
+ * reserve the most that it could need, and then commit less or discard the record. It works between threads or
+ * processes.
  *
  *     static uint64_t memory[TWILL_RECORDS_BYTES(4096) / 8];
  *     struct twill_records_config config = {.capacity_bytes = 4096};
  *     struct twill_records_producer producer;  // each thread attaches its own handle
  *     struct twill_records_consumer consumer;
- *     twill_records_init(memory, sizeof memory, config);
- *     twill_records_producer_attach(&producer, memory, sizeof memory);
- *     twill_records_consumer_attach(&consumer, memory, sizeof memory);
+ *     if (twill_records_init(memory, sizeof memory, config) ||
+ *         twill_records_producer_attach(&producer, memory, sizeof memory) ||
+ *         twill_records_consumer_attach(&consumer, memory, sizeof memory))
+ *         return 1;
  *
  *     char *line = (char *)twill_records_reserve(&producer, 80);  // NULL when full
- *     twill_records_commit(&producer, line, (size_t)snprintf(line, 80, "port %d is up", 3));
+ *     if (line)
+ *         twill_records_commit(&producer, line, (size_t)snprintf(line, 80, "port %d is up", 3));
  *
  *     size_t bytes;
  *     const void *record = twill_records_peek(&consumer, &bytes);  // NULL when empty
- *     assert(bytes == 12 && memcmp(record, "port 3 is up", 12) == 0);
- *     twill_records_release(&consumer);
+ *     assert(record && bytes == 12 && memcmp(record, "port 3 is up", 12) == 0);
+ *     if (record)
+ *         twill_records_release(&consumer);
  *
  * Progress: no call blocks, and producers never wait for each other. But records arrive in the order in which they were
  * reserved, so a producer that stalls before its commit holds up the consumer; if it is killed there, for ever.

@@ -2,10 +2,12 @@
  * Copyright (c) 2026 The twill authors
  * twill/queue/spsc.h 0.2: a wait-free ring from one producer to one consumer.
  *
- * It holds exactly `capacity` elements of any size and any bit pattern. The shared bytes hold no pointer, so the two
- * ends may be threads, an interrupt handler and a main loop, processes that map the ring at different addresses, or
- * cores whose caches are not coherent. Only 32-bit loads and stores are used: a Cortex-M0 will do. Neither end trusts
- * the other: whatever the shared bytes hold, no call reaches outside the ring.
+ * A single-producer single-consumer (SPSC) ring buffer: Lamport's queue, in which each end caches the other's index,
+ * and the indices lie apart against false sharing. It holds exactly `capacity` elements of any size and any bit
+ * pattern. The shared bytes hold no pointer, so the two ends may be threads, an interrupt handler and a main loop,
+ * processes that map the ring at different addresses, or cores whose caches are not coherent. Only 32-bit loads and
+ * stores are used: a Cortex-M0 will do. Neither end trusts the other: whatever the shared bytes hold, no call reaches
+ * outside the ring.
  *
  *     TWILL_SPSC_DEFINE(samples, double)             // samples_push, samples_pop, ...
  *
@@ -15,14 +17,15 @@
  *         static uint64_t memory[TWILL_SPSC_BYTES(100, sizeof(double)) / 8];
  *         struct twill_spsc_producer producer;
  *         struct twill_spsc_consumer consumer;
- *         twill_spsc_init(memory, sizeof memory, config);
- *         samples_producer_attach(&producer, memory, sizeof memory);
- *         samples_consumer_attach(&consumer, memory, sizeof memory);
+ *         if (twill_spsc_init(memory, sizeof memory, config) ||
+ *             samples_producer_attach(&producer, memory, sizeof memory) ||
+ *             samples_consumer_attach(&consumer, memory, sizeof memory))
+ *             return 1;
  *
  *         double sent = 2.5, received = 0;
- *         samples_push(&producer, &sent);            // in one thread; false when full
- *         samples_pop(&consumer, &received);         // in another; false when empty
- *         assert(received == 2.5);
+ *         bool pushed = samples_push(&producer, &sent);     // in one thread; false when full
+ *         bool popped = samples_pop(&consumer, &received);  // in another; false when empty
+ *         assert(pushed && popped && received == 2.5);
  *     }
  *
  * On x86-64, an end that keeps catching up with a peer streaming at full speed pauses for up to about a microsecond
@@ -195,6 +198,7 @@ TWILL_API bool twill_spsc_should_wake_producer(struct twill_spsc_consumer *consu
  * reaches the copy as a constant, and a call to memcpy costs more than the ring does. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
 #define TWILL_SPSC_DEFINE(name, type) \
+    TWILL_REQUIRE_PLAIN_(type) \
     TWILL_INLINE_ enum twill_spsc_error name##_producer_attach(struct twill_spsc_producer *p_, void *memory_, \
                                                                size_t bytes_) \
     { \
@@ -257,6 +261,17 @@ TWILL_API bool twill_spsc_should_wake_producer(struct twill_spsc_consumer *consu
 #define TWILL_INLINE_ static __forceinline__ __host__ __device__ __attribute__((__unused__))
 #else
 #define TWILL_INLINE_ static inline __attribute__((__always_inline__, __unused__))
+#endif
+#endif
+/* end shared */
+
+/* shared: elements move as bytes, which in C++ only a trivially copyable type may */
+#ifndef TWILL_REQUIRE_PLAIN_
+#ifdef __cplusplus
+#define TWILL_REQUIRE_PLAIN_(type) \
+    static_assert(__is_trivially_copyable(type), "twill: the element type must be trivially copyable");
+#else
+#define TWILL_REQUIRE_PLAIN_(type)
 #endif
 #endif
 /* end shared */

@@ -2,32 +2,34 @@
  * Copyright (c) 2026 The twill authors
  * twill/queue/wq.h 0.2: both ends of a work queue, as a NIC or an SSD sees it.
  *
- * The producer (a driver) writes entries of one or more blocks and publishes a batch with one doorbell. The consumer (a
- * device, its firmware or its model) reads them and never writes the ring. Blocks come back only by completion, on a
- * queue such as cq.h's. An entry need not ask for a completion, since a later one retires it too; the queue asks for
- * one by itself before unsignalled entries could fill it. Presets give the shapes of NVMe and mlx5.
+ * The producer (a driver) writes entries (WQEs, or NVMe's SQEs) of one or more blocks into a ring buffer, and publishes
+ * a batch with one doorbell, as ibv_post_send does; `work_id` is its wr_id. The consumer (a device, its firmware or its
+ * model) reads them and never writes the ring. Blocks come back only by completion, on a queue such as cq.h's. An entry
+ * need not ask for a completion, since a later one retires it too (selective signalling); the queue asks for one by
+ * itself before unsignalled entries could fill it. Presets give the shapes of NVMe and mlx5.
  *
- *     struct twill_wq_config config = twill_wq_config_mlx5_send(16, 256);
- *     size_t bytes = twill_wq_size(config);
- *     void *memory = aligned_alloc(128, bytes);
- *     struct twill_wq_request requests[16];
+ *     enum { BLOCKS = 16, LARGEST = 256 };
+ *     static uint64_t memory[TWILL_WQ_BYTES(BLOCKS, 64) / 8];
+ *     struct twill_wq_config config = twill_wq_config_mlx5_send(BLOCKS, LARGEST);
+ *     struct twill_wq_request requests[BLOCKS];
  *     struct twill_wq_producer driver;
  *     struct twill_wq_consumer device;
- *     twill_wq_init(memory, bytes, config);
- *     twill_wq_producer_attach(&driver, memory, bytes, config, requests, 16);
- *     twill_wq_consumer_attach(&device, memory, bytes, config);
+ *     if (twill_wq_init(memory, sizeof memory, config) ||
+ *         twill_wq_producer_attach(&driver, memory, sizeof memory, config, requests, BLOCKS) ||
+ *         twill_wq_consumer_attach(&device, memory, sizeof memory, config))
+ *         return 1;
  *
- *     uint8_t entry[256] = {0};
- *     twill_wq_push(&driver, entry, 96, 41, TWILL_WQ_UNSIGNALLED);    // two blocks
- *     twill_wq_push(&driver, entry, 32, 42, TWILL_WQ_SIGNALLED);
- *     assert(twill_wq_publish(&driver));                              // ring the doorbell, once for both
+ *     uint8_t entry[LARGEST] = {0};
+ *     bool posted = twill_wq_push(&driver, entry, 96, 41, TWILL_WQ_UNSIGNALLED) &&  // two blocks
+ *                   twill_wq_push(&driver, entry, 32, 42, TWILL_WQ_SIGNALLED);
+ *     bool ring_doorbell = twill_wq_publish(&driver);                               // once for both
  *
  *     struct twill_wq_work work;
- *     while (twill_wq_pop(&device, entry, sizeof entry, &work) && !work.signalled)
- *         continue;                                                   // the completion carries work.index
- *     uint64_t work_id;
- *     assert(twill_wq_retire(&driver, work.index, &work_id) && work_id == 42 && twill_wq_room_blocks(&driver) == 16);
- *     free(memory);
+ *     uint64_t work_id = 0;
+ *     while (twill_wq_pop(&device, entry, sizeof entry, &work))
+ *         if (work.signalled && !twill_wq_retire(&driver, work.index, &work_id))    // a completion carries the index
+ *             return 1;
+ *     assert(posted && ring_doorbell && work_id == 42);
  *
  * The NVMe preset has driven QEMU's controller. The mlx5 presets agree with rdma-core's header and have met no device.
  *
@@ -61,6 +63,12 @@
 /* end shared */
 
 #define TWILL_WQ_MAX_CAPACITY 0x40000000u
+
+/* twill_wq_size() and twill_wq_blocks_size() as constant expressions, for static memory. They check nothing.
+ * `slot_count` is the capacity, or NVMe's depth: the first argument of every preset. */
+#define TWILL_WQ_BYTES(slot_count, element_bytes) \
+    (384 + (TWILL_WQ_BLOCKS_BYTES(slot_count, element_bytes) + 127) / 128 * 128)
+#define TWILL_WQ_BLOCKS_BYTES(slot_count, element_bytes) ((uint64_t)(slot_count) * (element_bytes))
 
 enum twill_wq_error {
     TWILL_WQ_OK = 0,
