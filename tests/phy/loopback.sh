@@ -13,7 +13,8 @@ grep -v '^speed' out >first
 expect 0 "$loopback" --seed 1
 grep -v '^speed' out | cmp - first
 expect 0 "$loopback" --seed 2
-lacks <(grep -Fxf <(grep '^PAM4' first) out) .
+grep '^PAM4' first >first_symbols
+! grep -Fxf first_symbols out || fail "another seed gave the same noise"
 
 # Sizes around a packet, a block and the queues' depth, through a file and through pipes.
 seq 400000 >numbers
@@ -47,7 +48,8 @@ has out '^completions +0 good'
 expect 1 "$loopback" --snr-db 16.1 -o - numbers
 has err '^completions +[1-9][0-9]* good'
 lacks out .
-lacks <(find . -name 'twill-*') .
+find . -name 'twill-*' >left_over
+lacks left_over .
 
 (cd "$root" && CDPATH=. examples/run loopback --help) >out
 has out '^usage: examples/run loopback'

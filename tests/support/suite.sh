@@ -48,7 +48,14 @@ expect() {
 
 # has FILE PATTERN, lacks FILE PATTERN: extended regular expressions.
 has() { grep -Eq -- "$2" "$1" || { tail -n 40 "$1" >&2; fail "no '$2' in $1"; }; }
-lacks() { ! grep -E -- "$2" "$1" >&2 || fail "'$2' in $1"; }
+lacks() {
+    local status=0
+    # A pipe would be empty, and so pass, when its command has failed.
+    [[ -f $1 ]] || fail "$1 is no file"
+    grep -E -- "$2" "$1" >&2 || status=$?
+    ((status != 0)) || fail "'$2' in $1"
+    ((status == 1)) || fail "cannot search $1 for '$2'"
+}
 
 # each FUNCTION ITEM...: calls the function on every item, one a core, and fails if any call did.
 each() {

@@ -7,7 +7,8 @@
 . "$(dirname "$0")/../support/suite.sh"
 
 # An unused inline function emits nothing, so TWILL_API is emptied to get every function into the object.
-flags=(-std=c11 "${strict[@]}" -ffreestanding -nostdinc -I"$root/include" -DTWILL_API= -Wframe-larger-than=1024 -Wvla)
+flags=(-std=c11 "${strict[@]}" -ffreestanding -nostdinc -I"$root/include" -DTWILL_API= -DTWILL_PRIVATE=
+    -Wframe-larger-than=1024 -Wvla)
 m0=(arm-none-eabi-gcc -mcpu=cortex-m0 -mthumb -Os -isystem "$(arm-none-eabi-gcc -print-file-name=include)")
 # With no x87 and no SSE, floating point becomes a library call, as it does on the M0.
 i386=(gcc -m32 -O2 -mgeneral-regs-only -fno-pic -fno-stack-protector -isystem "$(gcc -print-file-name=include)")
@@ -38,7 +39,8 @@ check_object() {
     esac || fail "the build for $1"
     $nm "$1.o" >"$1.symbols"
     has "$1.symbols" ' T twill_spsc_push$'
-    lacks <(grep ' U ' "$1.symbols" | grep -vE " U ($allowed)\$") .
+    grep -vE " U ($allowed)\$" "$1.symbols" >"$1.others"
+    lacks "$1.others" ' U '
     lacks "$1.symbols" ' [bBdDC] '
     echo "$1: $(grep -c ' T ' "$1.symbols") functions"
 }

@@ -44,7 +44,8 @@ END
     build_module "$headers" "$folder" || fail "the module for $1"
     has <(objdump -f every_function.ko) "file format $2"
     has <(nm every_function.ko) ' t twill_pacer_deadline_ns$'
-    lacks <(nm -u every_function.ko) '__u?(div|mod|divmod)[dt]i[34]'
+    nm -u every_function.ko >undefined
+    lacks undefined '__u?(div|mod|divmod)[dt]i[34]'
     echo "${headers##*/}: $(nm every_function.ko | grep -c ' t twill_') functions"
 }
 check_for amd64 elf64-x86-64
