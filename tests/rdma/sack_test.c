@@ -136,6 +136,68 @@ Test(sack, the_timeout_doubles_once_a_round_until_an_answer)
     close_ends(&ends);
 }
 
+Test(sack, either_kind_of_answer_ends_the_back_off)
+{
+    for (int nack = 0; nack < 2; nack++) {
+        struct ends ends =
+            open_ends((struct twill_sack_config){.window_packets = 64, .timeout_ns = 500, .max_backoff = 8});
+        struct twill_sack_packet packet;
+        uint64_t now_ns = 0;
+        send_at(&ends, now_ns);
+        for (int round = 0; round < 3; round++) {
+            now_ns = twill_sack_tx_deadline_ns(&ends.tx);
+            CHECK_EQ(twill_sack_tx_on_timer(&ends.tx, now_ns).timeouts, round + 1);
+            CHECK(twill_sack_tx_resend(&ends.tx, now_ns, &packet));
+        }
+        CHECK_EQ(twill_sack_tx_deadline_ns(&ends.tx), now_ns + 4000);
+        if (nack)
+            twill_sack_tx_on_nack(&ends.tx, now_ns + 1, packet.psn, packet.attempt);
+        else
+            deliver(&ends, now_ns + 1, packet.psn, packet.attempt);
+        send_at(&ends, now_ns + 2);
+        CHECK_EQ(twill_sack_tx_deadline_ns(&ends.tx), now_ns + 2 + 500);
+        close_ends(&ends);
+    }
+}
+
+/* In whatever order the answers come, the last-sent packet that has arrived sets the deadline of the one that never
+ * does. */
+Test(sack, overtaking_follows_the_newest_arrival_in_any_order)
+{
+    struct rng rng = {7};
+    for (int run = 0; run < 200; run++) {
+        struct ends ends = open_ends((struct twill_sack_config){.window_packets = 64, .reorder_ns = 100000});
+        uint32_t missing = (uint32_t)(run % 8), order[8], newest = 0;
+        uint64_t newest_rtt_ns = 0;
+        for (uint32_t psn = 0; psn < 8; psn++) {
+            uint32_t place = (uint32_t)rng_below(&rng, psn + 1);
+            send_at(&ends, 10 * psn + 10);
+            order[psn] = psn;
+            order[psn] = order[place];
+            order[place] = psn;
+        }
+        for (uint32_t i = 0; i < 8; i++) {
+            if (order[i] == missing)
+                continue;
+            deliver(&ends, 1000 + 33 * i, order[i], 0);
+            if (order[i] >= newest)
+                newest = order[i], newest_rtt_ns = 1000 + 33 * i - (10 * newest + 10);
+        }
+        CHECK_EQ(twill_sack_tx_deadline_ns(&ends.tx),
+                 newest > missing ? 10 * missing + 10 + newest_rtt_ns + 100000 : TWILL_NEVER_NS);
+        close_ends(&ends);
+    }
+}
+
+Test(sack, constant_sizes_equal_the_functions)
+{
+    for (uint32_t window = 64; window <= TWILL_SACK_MAX_WINDOW_PACKETS; window *= 2) {
+        struct twill_sack_config config = {.window_packets = window};
+        CHECK(TWILL_SACK_RX_BYTES(window) == twill_sack_rx_size(config) && TWILL_SACK_RX_BYTES(window) % 8 == 0);
+        CHECK(TWILL_SACK_TX_BYTES(window) == twill_sack_tx_size(config) && TWILL_SACK_TX_BYTES(window) % 8 == 0);
+    }
+}
+
 Test(sack, answers_about_unsent_packets_change_only_a_counter)
 {
     struct ends ends = open_ends((struct twill_sack_config){.window_packets = 128});

@@ -3,16 +3,18 @@
  * twill/fabric/coll.h 0.2: the schedules of collective operations, for any transport, and what they cost.
  *
  * A schedule tells one rank what to send, receive and reduce, step by step. It touches no data and knows no element
- * type: ranges are in elements. Every rank makes its schedule from the same config.
+ * type: ranges are in elements. Every rank makes its schedule from the same config. The algorithms are those of MPI
+ * and NCCL: ring, Rabenseifner's halving and doubling, recursive doubling, the double binary tree of Sanders, Speck and
+ * Traeff, binomial trees and Bruck's. The cost model is Hockney's alpha-beta: a latency and a rate for each step.
  *
  *     struct twill_coll_config config = {.operation = TWILL_COLL_ALL_REDUCE, .ranks = 4, .count = 1 << 20};
  *     struct twill_coll_model model = {.element_bytes = 4, .latency_ns = 2000, .rate_bps = 400000000000};
- *     assert(!twill_coll_choose(&config, model));                  // sets the algorithm
- *
  *     struct twill_coll schedule;
+ *     if (twill_coll_choose(&config, model) || twill_coll_init(&schedule, config, 2))  // the cheapest, as rank 2
+ *         return 1;
+ *
  *     struct twill_coll_action action;
  *     uint64_t sent = 0;
- *     twill_coll_init(&schedule, config, 2);                       // as rank 2
  *     while (twill_coll_next(&schedule, &action))
  *         sent += action.kind == TWILL_COLL_SEND ? action.count : 0;
  *     assert(sent == 2 * config.count * 3 / 4);
@@ -89,7 +91,7 @@ enum twill_coll_operation {
 enum twill_coll_algorithm {
     TWILL_COLL_RING = 0,               /* all but all-to-all and barrier; a pipelined chain for broadcast and reduce */
     TWILL_COLL_DOUBLE_TREE = 1,        /* all-reduce: two pipelined binary trees, with half the data each */
-    TWILL_COLL_HALVING_DOUBLING = 2,   /* all-reduce */
+    TWILL_COLL_HALVING_DOUBLING = 2,   /* all-reduce: Rabenseifner's reduce-scatter and all-gather */
     TWILL_COLL_RECURSIVE_DOUBLING = 3, /* all-reduce: fewest steps, most bytes */
     TWILL_COLL_TWO_TIER = 4,   /* all-reduce: rings inside each domain, and rings along the rails between them */
     TWILL_COLL_IN_NETWORK = 5, /* all-reduce: one step, to and from TWILL_COLL_SWITCH (see reduce.h) */
@@ -168,6 +170,7 @@ TWILL_API const char *twill_coll_algorithm_name(enum twill_coll_algorithm algori
 /* The scratch elements that each rank needs. No all-reduce needs any. 0 if the config is bad. */
 TWILL_API uint64_t twill_coll_scratch_count(struct twill_coll_config config);
 
+/* A failed init leaves the struct as it was, so a fresh one must not be used. */
 TWILL_API enum twill_coll_error twill_coll_init(struct twill_coll *schedule, struct twill_coll_config config,
                                                 uint32_t rank);
 /* False when the rank is done. A whole schedule takes time in proportion to its steps and actions. */

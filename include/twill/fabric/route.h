@@ -12,16 +12,21 @@
  * The detours of a dragonfly+ need their second lane:
  *
  *     struct twill_topo topo;
- *     twill_topo_init(&topo, twill_topo_config_dragonfly_plus(4));
+ *     if (twill_topo_init(&topo, twill_topo_config_dragonfly_plus(4)))
+ *         return 1;
  *
  *     for (uint32_t lanes = 1; lanes <= 2; lanes++) {
  *         struct twill_route_check check;
  *         struct twill_route_check_config config = {.topo = &topo, .lanes = lanes};
- *         uint64_t memory[1024];
- *         twill_route_check_init(&check, memory, sizeof memory, config);
+ *         size_t bytes = twill_route_check_size(config);
+ *         void *memory = malloc(bytes);
+ *         if (twill_route_check_init(&check, memory, bytes, config))
+ *             return 1;
  *         for (uint32_t host = 0; host < topo.hosts; host++)
  *             twill_route_check_add_regular(&check, host, TWILL_ROUTE_VIA_LEAF);
- *         assert((twill_route_check_find_cycle(&check, NULL, 0) > 0) == (lanes == 1));
+ *         bool can_deadlock = twill_route_check_find_cycle(&check, NULL, 0) > 0;
+ *         assert(can_deadlock == (lanes == 1));
+ *         free(memory);
  *     }
  *
  * Needs: topo.h, route_base.h, route_check.h, route_graph.h, route_regular.h, route_tree.h.

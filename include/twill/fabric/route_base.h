@@ -2,6 +2,9 @@
  * Copyright (c) 2026 The twill authors
  * twill/fabric/route_base.h 0.2: the errors that the parts of route.h share, and how they divide the caller's memory.
  *
+ * Every init of these parts checks before it writes: a failed one leaves the struct as it was, so a fresh one must not
+ * be used.
+ *
  *     assert(strstr(twill_route_strerror(TWILL_ROUTE_ERR_SIZE), "too small"));
  *
  * Needs: topo.h. Threads: any. Knobs: TWILL_API, TWILL_ASSERT.

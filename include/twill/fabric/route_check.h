@@ -3,22 +3,27 @@
  * twill/fabric/route_check.h 0.2: finds credit loops, forwarding loops and unreachable pairs in a set of routes.
  *
  * A channel is one virtual lane of one direction of a cable. A packet holds the buffer of one channel while it waits
- * for credits of the next. If such waits form a cycle, a credit loop, a lossless fabric can deadlock although every
- * route arrives. No cycle, no deadlock. With adaptive routes a cycle shows a risk, and does not prove one.
+ * for credits of the next. Each such wait is an edge of the channel dependency graph (CDG; Dally and Seitz, 1987). If
+ * the waits form a cycle, a credit loop, a lossless fabric can deadlock although every route arrives. No cycle, no
+ * deadlock. With adaptive routes a cycle shows a risk, and does not prove one.
  *
  *     struct twill_topo topo;
- *     twill_topo_init(&topo, twill_topo_config_leaf_spine(2, 1));     // two hosts, their two leaves, one spine
+ *     if (twill_topo_init(&topo, twill_topo_config_leaf_spine(2, 1)))  // two hosts, their two leaves, one spine
+ *         return 1;
  *
  *     struct twill_route_check check;
  *     struct twill_route_check_config config = {.topo = &topo, .lanes = 1};
- *     uint64_t memory[128];
- *     twill_route_check_init(&check, memory, sizeof memory, config);
+ *     size_t bytes = twill_route_check_size(config);
+ *     void *memory = malloc(bytes);
+ *     if (twill_route_check_init(&check, memory, bytes, config))
+ *         return 1;
  *
- *     const uint16_t to_host_0[] = {0, 1, 0}, to_host_1[] = {1, 0, 0};        // the spine sends the second back
+ *     const uint16_t to_host_0[] = {0, 1, 0}, to_host_1[] = {1, 0, 0};  // the spine sends the second back
  *     twill_route_check_add_table(&check, to_host_0, 0);
  *     twill_route_check_add_table(&check, to_host_1, 1);
- *     assert(check.counters.delivered_pairs == 1 && check.counters.looping_pairs == 1);
- *     assert(twill_route_check_find_cycle(&check, NULL, 0) == 0);     // a forwarding loop is not a credit loop
+ *     size_t cycle = twill_route_check_find_cycle(&check, NULL, 0);     // a forwarding loop is not a credit loop
+ *     assert(check.counters.delivered_pairs == 1 && check.counters.looping_pairs == 1 && cycle == 0);
+ *     free(memory);
  *
  * Needs: topo.h, route_base.h. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT.
  */

@@ -2,21 +2,27 @@
  * Copyright (c) 2026 The twill authors
  * twill/fabric/route_graph.h 0.2: forwarding tables for any graph, as a subnet manager computes them.
  *
- * Routes come one destination at a time, so the whole table of switches x hosts need never be in memory.
+ * These are the linear forwarding tables (LFT) of InfiniBand, by the methods that OpenSM calls minhop and updn: the
+ * latter is the up/down routing of Autonet (Schroeder and others, 1991). Routes come one destination at a time, so
+ * the whole table of switches x hosts need never be in memory.
  *
- *     struct twill_topo topo;
- *     twill_topo_init(&topo, twill_topo_config_leaf_spine(4, 1));     // 8 hosts, 4 leaves, 2 spines
- *     uint64_t cables[64], work[256];
- *     twill_topo_copy(&topo, cables, sizeof cables, &topo);
- *     twill_topo_disconnect(&topo, topo.hosts, 2);                    // leaf 0 loses its first uplink
+ *     struct twill_topo whole, topo;
+ *     if (twill_topo_init(&whole, twill_topo_config_leaf_spine(4, 1)))  // 8 hosts, 4 leaves, 2 spines
+ *         return 1;
+ *     void *cables = malloc(twill_topo_copy_size(&whole));
+ *     if (twill_topo_copy(&topo, cables, twill_topo_copy_size(&whole), &whole) ||
+ *         twill_topo_disconnect(&topo, topo.hosts, 2))                  // leaf 0 loses its first uplink
+ *         return 1;
  *
  *     struct twill_route_graph router;
  *     struct twill_route_graph_config config = {.topo = &topo, .engine = TWILL_ROUTE_UP_DOWN};
- *     twill_route_graph_init(&router, work, sizeof work, config);
- *
- *     uint16_t ports[6];
- *     twill_route_graph_table(&router, ports, 0);                     // each switch's port towards host 0
- *     assert(ports[0] == 0 && ports[1] == 3);                         // leaf 1 avoids the first spine too
+ *     void *work = malloc(twill_route_graph_size(config));
+ *     uint16_t *ports = (uint16_t *)malloc(topo.switches * sizeof *ports);
+ *     if (!ports || twill_route_graph_init(&router, work, twill_route_graph_size(config), config))
+ *         return 1;
+ *     twill_route_graph_table(&router, ports, 0);                       // each switch's port towards host 0
+ *     assert(ports[0] == 0 && ports[1] == 3);                           // leaf 1 avoids the first spine too
+ *     free(ports), free(work), free(cables);
  *
  * Needs: topo.h, route_base.h. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT.
  */

@@ -2,11 +2,15 @@
  * Copyright (c) 2026 The twill authors
  * twill/fabric/route_regular.h 0.2: the next hop in a regular fabric, by arithmetic and with no memory.
  *
+ * D-mod-k (Zahavi), ECMP (equal-cost multipath, by a hash of the flow), packet spraying and adaptive routing. In a
+ * dragonfly+, a detour through a third group is Valiant's non-minimal routing.
+ *
  * Ask at each node of the way, the source host included. Trees use one virtual lane. A dragonfly+ uses a second
  * for the rest of a detour, once the packet turns towards its destination in a third group.
  *
  *     struct twill_topo topo;
- *     twill_topo_init(&topo, twill_topo_config_fat_tree(8, 1));
+ *     if (twill_topo_init(&topo, twill_topo_config_fat_tree(8, 1)))
+ *         return 1;
  *
  *     struct twill_route_packet packet = {.source = 0, .destination = 127};
  *     unsigned cables = 0;

@@ -3,17 +3,22 @@
  * twill/fabric/route_tree.h 0.2: multicast trees, which also serve for reduction in the switches.
  *
  * A switch copies a multicast packet to each of its ports on the tree but the one that it came by. A reduction flows
- * up the parent ports to the root, and its result comes back down.
+ * up the parent ports to the root, and its result comes back down. It is a shortest-path spanning tree of the
+ * members, from which a subnet manager fills the multicast forwarding tables (MFT).
  *
  *     struct twill_topo topo;
- *     twill_topo_init(&topo, twill_topo_config_fat_tree(4, 1));
+ *     if (twill_topo_init(&topo, twill_topo_config_fat_tree(4, 1)))
+ *         return 1;
  *     const uint32_t members[] = {0, 1, 3};                           // all in the first pod
  *
  *     struct twill_route_tree tree;
  *     struct twill_route_tree_config config = {.topo = &topo, .members = members, .member_count = 3};
- *     uint64_t memory[128];
- *     twill_route_tree_init(&tree, memory, sizeof memory, config);
+ *     size_t bytes = twill_route_tree_size(config);
+ *     void *memory = malloc(bytes);
+ *     if (twill_route_tree_init(&tree, memory, bytes, config))
+ *         return 1;
  *     assert(twill_topo_node_role(&topo, tree.root) == TWILL_TOPO_SPINE && tree.cables == 5);
+ *     free(memory);
  *
  * Needs: topo.h, route_base.h. Threads: any number may read one struct. Knobs: TWILL_API, TWILL_ASSERT.
  */

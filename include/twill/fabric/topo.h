@@ -4,11 +4,14 @@
  *
  * A regular fabric (leaf-spine, fat tree, rail-optimised, dragonfly+) is a few numbers, and every question about it is
  * answered by arithmetic. Any other graph lives in the caller's memory and answers the same questions.
+ * Leaf-spine and fat tree are folded Clos networks of two and three tiers; the latter is the k-ary fat tree of Al-Fares
+ * and others (2008). Dragonfly+ is that of Shpiner and others (2017).
  *
  * Hosts are nodes 0 to hosts - 1, and the switches follow. Ports count from 0: add 1 for InfiniBand's port number.
  *
  *     struct twill_topo topo;
- *     twill_topo_init(&topo, twill_topo_config_fat_tree(8, 1));
+ *     if (twill_topo_init(&topo, twill_topo_config_fat_tree(8, 1)))
+ *         return 1;
  *     assert(topo.hosts == 128 && topo.switches == 80);
  *
  *     struct twill_topo_end leaf = twill_topo_peer(&topo, 5, 0);      // where host 5 is plugged in
@@ -129,7 +132,8 @@ TWILL_API struct twill_topo_config twill_topo_config_fat_tree(uint32_t radix, ui
 TWILL_API struct twill_topo_config twill_topo_config_rail(uint32_t radix, uint32_t oversubscription, uint32_t rails);
 TWILL_API struct twill_topo_config twill_topo_config_dragonfly_plus(uint32_t radix);
 
-/* Sets up a regular fabric. It holds no pointer, and may be copied. O(1). */
+/* Sets up a regular fabric. It holds no pointer, and may be copied. O(1). Here and below, a failed set-up leaves the
+ * struct as it was, so a fresh one must not be used. */
 TWILL_API enum twill_topo_error twill_topo_init(struct twill_topo *topo, struct twill_topo_config config);
 
 /* Sets up a graph with no cables yet, in memory aligned to 4 bytes. The size is 0 if the config is bad. O(links). */

@@ -2,27 +2,29 @@
  * Copyright (c) 2026 The twill authors
  * twill/link/credit.h 0.2: credit counters for lossless links.
  *
- * The receiver advertises how far the sender may go; the sender never passes that limit. Both count running totals
- * of blocks, so a lost update costs time and never credits. Keep one pair of counters for each virtual lane or pool.
+ * Credit-based flow control: the receiver advertises how far the sender may go; the sender never passes that limit.
+ * Both count running totals of blocks, so a lost update costs time and never credits. Keep one pair of counters for
+ * each virtual lane (VL) or pool.
  *
  *     struct twill_credit_config config = twill_credit_config_infiniband();
  *     struct twill_credit_tx tx;
  *     struct twill_credit_rx rx;
- *     twill_credit_tx_init(&tx, config);
- *     twill_credit_rx_init(&rx, config, 64);                       // a buffer of 64 blocks
+ *     if (twill_credit_tx_init(&tx, config) || twill_credit_rx_init(&rx, config, 64))  // a buffer of 64 blocks
+ *         return 1;
  *     twill_credit_tx_update(&tx, twill_credit_rx_limit(&rx));     // the limit crosses the link
  *
  *     uint32_t blocks = twill_credit_blocks(config, 2074);         // 33 blocks of 64 bytes
- *     assert(twill_credit_tx_take(&tx, blocks));                   // send
- *     assert(!twill_credit_tx_take(&tx, blocks));                  // 31 are left: wait
- *     assert(twill_credit_rx_accept(&rx, blocks));                 // the packet arrives
- *     twill_credit_rx_release(&rx, blocks);                        // and leaves the buffer
+ *     bool first = twill_credit_tx_take(&tx, blocks);              // send
+ *     bool second = twill_credit_tx_take(&tx, blocks);             // 31 are left: wait
+ *     if (twill_credit_rx_accept(&rx, blocks))                     // the packet arrives
+ *         twill_credit_rx_release(&rx, blocks);                    // and leaves the buffer
  *     twill_credit_tx_update(&tx, twill_credit_rx_limit(&rx));
- *     assert(twill_credit_tx_available_blocks(&tx) == 64);
+ *     assert(first && !second && twill_credit_tx_available_blocks(&tx) == 64);
  *
  * InfiniBand calls the sender's total FCTBS, the receiver's ABR, and the limit FCCL. Each end sends the other its FCTBS
  * and FCCL now and then. Updates must arrive in the order in which they were made, and totals in order with the data.
- * Its modulus of 4096, the cap of 2048 blocks and the packet's layout rest on a reading, not on a capture.
+ * Its modulus of 4096, the cap of 2048 blocks and the packet's layout come from written descriptions of the link
+ * layer: no capture or real port confirms them. On PCIe the total is CREDITS_CONSUMED and the limit CREDIT_LIMIT.
  *
  * Needs: nothing. Threads: one per struct (creditpool.h shares credits between threads).
  * Knobs: TWILL_API, TWILL_ASSERT, TWILL_DIV64.
@@ -123,7 +125,8 @@ TWILL_API uint32_t twill_credit_blocks(struct twill_credit_config config, uint32
 TWILL_API uint32_t twill_credit_buffer_blocks(struct twill_credit_config config, uint64_t rate_bps,
                                               uint64_t round_trip_ns, uint32_t packet_bytes);
 
-/* A sender starts with no credits. Every call on either end is O(1). */
+/* A sender starts with no credits. Every call on either end is O(1). At either end a failed init leaves the struct as
+ * it was, so a fresh one must not be used. */
 TWILL_API enum twill_credit_error twill_credit_tx_init(struct twill_credit_tx *tx, struct twill_credit_config config);
 /* Takes the peer's limit. False: it makes no sense, and was counted and ignored. */
 TWILL_API bool twill_credit_tx_update(struct twill_credit_tx *tx, uint32_t limit);

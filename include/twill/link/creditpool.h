@@ -4,18 +4,20 @@
  *
  * Senders that share a link, a receive buffer or a send queue take credits from one pool, and whoever learns that room
  * is free again gives them back. The pool never goes below zero or above its capacity, even for an instant. Each thread
- * has an account, which can keep a few credits at hand so that most calls touch no shared memory.
+ * has an account, which can keep a few credits at hand so that most calls touch no shared memory. It is a counting
+ * semaphore that never blocks, with a per-thread cache.
  *
  *     static struct twill_creditpool pool;
  *     struct twill_creditpool_config config = {.capacity = 64, .initial = 64};
- *     twill_creditpool_init(&pool, config);
- *
  *     struct twill_creditpool_account account;              // one for each thread
- *     twill_creditpool_attach(&account, &pool, 0);
+ *     if (twill_creditpool_init(&pool, config) || twill_creditpool_attach(&account, &pool, 0))
+ *         return 1;
+ *
  *     bool go = twill_creditpool_take(&account, 40);        // true: 24 are left
  *     uint32_t some = twill_creditpool_take_up_to(&account, 40);
  *     assert(go && some == 24);
- *     twill_creditpool_give(&account, 64);                  // the receiver has drained its buffer
+ *     if (twill_creditpool_give(&account, 64))              // the receiver has drained its buffer
+ *         return 1;
  *
  * What a thread did before it gave credits happens before what their next taker does. The pool is one word with no
  * running total, so a thread may stall for any time. It stops no other, but keeps the credits that it holds.

@@ -2,8 +2,9 @@
  * Copyright (c) 2026 The twill authors
  * twill/phy/64b66b.h 0.2: the 64b/66b line code of IEEE 802.3 Clauses 49 and 82.
  *
- * A block is a 2-bit header and a 64-bit payload; bit 0 of each goes first. Bulk calls keep the two in parallel
- * arrays. Every stage can be called alone:
+ * A block is a 2-bit sync header and a 64-bit payload; bit 0 of each goes first. Bulk calls keep the two in parallel
+ * arrays. The scrambler is the self-synchronising LFSR 1 + x^39 + x^58, and packing is the gearbox. Every stage can be
+ * called alone; a failed init leaves its struct as it was, so a fresh one must not be used.
  *
  * frames -> framer  -> blocks -> tx (scramble, pack) -> line -> rx (unpack, lock, descramble) -> deframer -> frames
  * words  -> encoder ->                                                                        -> decoder  -> words
@@ -11,24 +12,25 @@
  *     struct twill_64b66b_config config = twill_64b66b_config_10g();
  *     struct twill_64b66b_framer framer;
  *     struct twill_64b66b_tx tx;
- *     uint8_t headers[128], line[TWILL_64B66B_LINE_BYTES(100)];
- *     uint64_t payloads[128];
- *     twill_64b66b_framer_init(&framer, config);
- *     twill_64b66b_tx_init(&tx, config);
+ *     struct twill_64b66b_rx rx;
+ *     struct twill_64b66b_deframer deframer;
+ *     uint8_t longest_frame[1522];
+ *     if (twill_64b66b_framer_init(&framer, config) || twill_64b66b_tx_init(&tx, config) ||
+ *         twill_64b66b_rx_init(&rx, config) ||
+ *         twill_64b66b_deframer_init(&deframer, longest_frame, sizeof longest_frame, config))
+ *         return 1;
+ *
+ *     uint8_t line[TWILL_64B66B_LINE_BYTES(100)], headers[TWILL_64B66B_LINE_BLOCKS(sizeof line)];
+ *     uint64_t payloads[sizeof headers];
  *     twill_64b66b_idle(headers, payloads, 100);                  // the receiver locks on the first 64
  *     twill_64b66b_framer_start(&framer, "hello", 5);
  *     twill_64b66b_framer_blocks(&framer, headers + 80, payloads + 80, 20);
  *     size_t bytes = twill_64b66b_tx_blocks(&tx, line, headers, payloads, 100);
  *
- *     struct twill_64b66b_rx rx;
- *     struct twill_64b66b_deframer deframer;
  *     struct twill_64b66b_frame frame;
- *     uint8_t buffer[1522];
- *     twill_64b66b_rx_init(&rx, config);
- *     twill_64b66b_deframer_init(&deframer, buffer, sizeof buffer, config);
  *     size_t count = twill_64b66b_rx_blocks(&rx, headers, payloads, line, bytes), next = 0;
- *     assert(twill_64b66b_deframe(&deframer, &frame, headers, payloads, count, &next));
- *     assert(frame.status == TWILL_64B66B_FRAME_GOOD && memcmp(frame.data, "hello", 5) == 0);
+ *     bool arrived = twill_64b66b_deframe(&deframer, &frame, headers, payloads, count, &next);
+ *     assert(arrived && frame.status == TWILL_64B66B_FRAME_GOOD && memcmp(frame.data, "hello", 5) == 0);
  *
  * The Clause 49 blocks and the scrambler match outside vectors. The state machines follow other implementations. From
  * memory of the standard: Clause 82's ordered set and its three control codes, Local Fault without lock, ignored pad
@@ -359,10 +361,33 @@ TWILL_PRIVATE void twill_store_le64_(void *to, uint64_t word)
 /* end shared */
 
 #define TWILL_64B66B_EACH_BYTE_ 0x0101010101010101u
+/* The block formats (IEEE 802.3 Figure 49-7). A control block opens with its type. D is a data byte, C a 7-bit control
+ * code, O the 4-bit code of an ordered set, S start, T terminate and - a pad. Clause 82 has only those marked *, and
+ * zeros after the O of its 0x4b.
+ *
+ *     lanes 0 to 7        type   the other 56 bits, first sent on the left
+ *   * C C C C  C C C C    0x1e   C0 C1 C2 C3 C4 C5 C6 C7
+ *     C C C C  O D D D    0x2d   C0 C1 C2 C3 O4 D5 D6 D7
+ *     C C C C  S D D D    0x33   C0 C1 C2 C3 -  D5 D6 D7
+ *     O D D D  S D D D    0x66   D1 D2 D3 O0 -  D5 D6 D7
+ *     O D D D  O D D D    0x55   D1 D2 D3 O0 O4 D5 D6 D7
+ *   * S D D D  D D D D    0x78   D1 D2 D3 D4 D5 D6 D7
+ *   * O D D D  C C C C    0x4b   D1 D2 D3 O0 C4 C5 C6 C7
+ *   * T in lane n         0x87 0x99 0xaa 0xb4 0xcc 0xd2 0xe1 0xff   n data bytes, -, and the codes of the later lanes
+ */
+#define TWILL_64B66B_TYPE_CC_ 0x1eu
+#define TWILL_64B66B_TYPE_CO_ 0x2du
+#define TWILL_64B66B_TYPE_CS_ 0x33u
+#define TWILL_64B66B_TYPE_OS_ 0x66u
+#define TWILL_64B66B_TYPE_OO_ 0x55u
+#define TWILL_64B66B_TYPE_SD_ 0x78u
+#define TWILL_64B66B_TYPE_OC_ 0x4bu
+#define TWILL_64B66B_TERMINATE_TYPES_ 0xffe1d2ccb4aa9987u /* byte n: the type with n data characters */
+
+#define TWILL_64B66B_SIGNAL_ 0x5cu /* opens a signal ordered set, whose O is 15; that of a sequence is 0 */
 #define TWILL_64B66B_IDLE_PAYLOAD_ 0x1eu
 #define TWILL_64B66B_ERROR_PAYLOAD_ 0x3c78f1e3c78f1e1eu
 #define TWILL_64B66B_START_PAYLOAD_ 0xd555555555555578u
-#define TWILL_64B66B_TERMINATE_TYPES_ 0xffe1d2ccb4aa9987u /* byte n: the type with n data characters */
 
 TWILL_API struct twill_64b66b_config twill_64b66b_config_10g(void)
 {
@@ -485,15 +510,16 @@ TWILL_PRIVATE bool twill_64b66b_to_characters_(enum twill_64b66b_clause clause, 
 TWILL_PRIVATE bool twill_64b66b_encode_set_(uint64_t *payload, uint64_t data, unsigned lane)
 {
     uint8_t character = (uint8_t)(data >> 8 * lane);
-    *payload |= (data & (uint64_t)0xffffff00u << 8 * lane) | (uint64_t)(character == 0x5c ? 15 : 0) << (32 + lane);
-    return character == TWILL_64B66B_SEQUENCE || character == 0x5c;
+    *payload |= (data & (uint64_t)0xffffff00u << 8 * lane) | (uint64_t)(character == TWILL_64B66B_SIGNAL_ ? 15 : 0)
+                                                                 << (32 + lane);
+    return character == TWILL_64B66B_SEQUENCE || character == TWILL_64B66B_SIGNAL_;
 }
 
 TWILL_PRIVATE bool twill_64b66b_decode_set_(uint64_t *data, uint64_t payload, unsigned lane)
 {
     uint64_t code = payload >> (32 + lane) & 15;
-    *data |= (payload & (uint64_t)0xffffff00u << 8 * lane) | (uint64_t)(code ? 0x5c : TWILL_64B66B_SEQUENCE)
-                                                                 << 8 * lane;
+    *data |= (payload & (uint64_t)0xffffff00u << 8 * lane) |
+             (uint64_t)(code ? TWILL_64B66B_SIGNAL_ : TWILL_64B66B_SEQUENCE) << 8 * lane;
     return code == 0 || code == 15;
 }
 
@@ -521,24 +547,25 @@ TWILL_PRIVATE enum twill_64b66b_class twill_64b66b_encode_control_(enum twill_64
                                       TWILL_64B66B_CLASS_TERMINATE);
     }
     if (first == TWILL_64B66B_START && control == 0x01) {
-        *payload = data ^ TWILL_64B66B_START ^ 0x78;
+        *payload = data ^ TWILL_64B66B_START ^ TWILL_64B66B_TYPE_SD_;
         return TWILL_64B66B_CLASS_START;
     }
 
     bool valid = false;
     if (control == 0xff) {
-        *payload = 0x1e;
+        *payload = TWILL_64B66B_TYPE_CC_;
         valid = data == TWILL_64B66B_IDLE * TWILL_64B66B_EACH_BYTE_ ||
                 (!twill_64b66b_has_error_character_(data) && twill_64b66b_to_codes_(clause, payload, data, 0, 8));
     } else if (clause == TWILL_64B66B_CLAUSE_82) {
-        *payload = 0x4b;
+        *payload = TWILL_64B66B_TYPE_OC_;
         valid = control == 0x01 && data >> 32 == 0 && twill_64b66b_encode_set_(payload, data, 0);
     } else if (control == 0xf1) {
-        *payload = 0x4b;
+        *payload = TWILL_64B66B_TYPE_OC_;
         valid = twill_64b66b_encode_set_(payload, data, 0) && twill_64b66b_to_codes_(clause, payload, data, 4, 8);
     } else if (control == 0x1f || control == 0x11) {
         bool set = control == 0x11, start = (uint8_t)(data >> 32) == TWILL_64B66B_START;
-        *payload = start ? data >> 40 << 40 | (set ? 0x66u : 0x33u) : (set ? 0x55u : 0x2du);
+        *payload = start ? data >> 40 << 40 | (set ? TWILL_64B66B_TYPE_OS_ : TWILL_64B66B_TYPE_CS_)
+                         : (set ? TWILL_64B66B_TYPE_OO_ : TWILL_64B66B_TYPE_CO_);
         valid = set ? twill_64b66b_encode_set_(payload, data, 0) : twill_64b66b_to_codes_(clause, payload, data, 0, 4);
         if (start)
             return twill_64b66b_class_if_(valid, TWILL_64B66B_CLASS_START);
@@ -571,21 +598,22 @@ TWILL_PRIVATE enum twill_64b66b_class twill_64b66b_decode_rare_(enum twill_64b66
     uint64_t *data = &word->data;
     bool valid = false;
     *data = 0;
-    if (type == 0x1e) {
+    if (type == TWILL_64B66B_TYPE_CC_) {
         word->control = 0xff;
         valid = twill_64b66b_to_characters_(clause, data, payload, 0, 8) && !twill_64b66b_has_error_character_(*data);
     } else if (clause == TWILL_64B66B_CLAUSE_82) {
         word->control = 0x01;
-        valid = type == 0x4b && twill_64b66b_decode_set_(data, payload, 0);
-    } else if (type == 0x4b) {
+        valid = type == TWILL_64B66B_TYPE_OC_ && twill_64b66b_decode_set_(data, payload, 0);
+    } else if (type == TWILL_64B66B_TYPE_OC_) {
         word->control = 0xf1;
         valid = twill_64b66b_decode_set_(data, payload, 0) && twill_64b66b_to_characters_(clause, data, payload, 4, 8);
-    } else if (type == 0x2d || type == 0x33 || type == 0x55 || type == 0x66) {
-        bool set = type == 0x55 || type == 0x66;
+    } else if (type == TWILL_64B66B_TYPE_CO_ || type == TWILL_64B66B_TYPE_CS_ || type == TWILL_64B66B_TYPE_OO_ ||
+               type == TWILL_64B66B_TYPE_OS_) {
+        bool set = type == TWILL_64B66B_TYPE_OO_ || type == TWILL_64B66B_TYPE_OS_;
         word->control = set ? 0x11 : 0x1f;
         valid =
             set ? twill_64b66b_decode_set_(data, payload, 0) : twill_64b66b_to_characters_(clause, data, payload, 0, 4);
-        if (type == 0x33 || type == 0x66) {
+        if (type == TWILL_64B66B_TYPE_CS_ || type == TWILL_64B66B_TYPE_OS_) {
             *data |= payload >> 40 << 40 | (uint64_t)TWILL_64B66B_START << 32;
             return twill_64b66b_class_if_(valid, TWILL_64B66B_CLASS_START);
         }
@@ -614,8 +642,8 @@ twill_64b66b_decode_(enum twill_64b66b_clause clause, struct twill_64b66b_word *
         word->control = 0xff;
         return TWILL_64B66B_CLASS_CONTROL;
     }
-    if ((payload & 0xff) == 0x78) {
-        word->data = payload ^ 0x78 ^ TWILL_64B66B_START;
+    if ((payload & 0xff) == TWILL_64B66B_TYPE_SD_) {
+        word->data = payload ^ TWILL_64B66B_TYPE_SD_ ^ TWILL_64B66B_START;
         word->control = 0x01;
         return TWILL_64B66B_CLASS_START;
     }

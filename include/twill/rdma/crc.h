@@ -13,7 +13,9 @@
  *
  * There is no set-up. Carry-less multiply is used where the CPU has it: 128, 256 or 512 bits at a time on x86-64, and
  * PMULL on aarch64, where Linux is asked through getauxval() unless the build already assumes it. Elsewhere the work is
- * done by shifts and 648 bytes of constants for each CRC.
+ * done by shifts and 648 bytes of constants for each CRC. The first is folding with a Barrett reduction (Gopal and
+ * others, "Fast CRC Computation for Generic Polynomials Using PCLMULQDQ Instruction", Intel, 2009). The second is Sam
+ * Russell's Chorba (arXiv 2412.16398).
  *
  * Needs: nothing. Threads: any. Knobs: TWILL_API, TWILL_SIMD, TWILL_CPU_HAS.
  */
@@ -219,8 +221,12 @@ TWILL_INLINE_ void twill_crc_spread_(uint64_t *ahead, uint64_t word, unsigned di
     ahead[distance_bits / 64] ^= word >> 1 >> (63 - distance_bits % 64);
 }
 
-/* Adding a multiple of P to the data leaves the CRC as it is. With a multiple of only five terms, whose last four lie
- * a, b, c and d bits after the first, a few shifts cancel a whole word. Only the last 40 bytes need the table. */
+/* Chorba: adding a multiple of P to the data leaves the CRC as it is. With a multiple of only five terms,
+ *
+ *     x^d + x^(d-a) + x^(d-b) + x^(d-c) + 1 = 0 (mod P),
+ *
+ * a word can be cancelled by XORing it in again a, b, c and d bits further on. Only the last 40 bytes need the table.
+ */
 TWILL_INLINE_ uint32_t twill_crc_by_shifts_(const struct twill_crc_constants_ *k, uint32_t state, const uint8_t *in,
                                             size_t bytes, unsigned a, unsigned b, unsigned c, unsigned d)
 {
@@ -432,9 +438,9 @@ TWILL_CRC_TARGET_512_ TWILL_INLINE_ __m512i twill_crc_fold512_(__m512i lanes, __
                                      _mm512_clmulepi64_epi128(lanes, factors, 0x11), next, 0x96);
 }
 
-/* The multiplier sets the pace, so the CRC-32 spares it the first 1024 bytes of every 3584. They are cancelled as in
- * twill_crc_by_shifts_(), with words in place of bits, which leaves four echoes of them further on in the block. The
- * nearest echo starts after they end, so all four can be loaded straight from the input. */
+/* The multiplier sets the pace, so the CRC-32 spares it the first 1024 bytes of every 3584. They are cancelled by
+ * Chorba, as above but with words in place of bits, which leaves four copies (echoes) of them further on in the block.
+ * The nearest echo starts after they end, so all four can be loaded straight from the input. */
 #define TWILL_CRC_BLOCK_BYTES_ 3584
 #define TWILL_CRC_CANCELLED_BYTES_ 1024
 

@@ -3,7 +3,7 @@
  * twill/rdma/ipoib.h 0.2: IP over InfiniBand (IPoIB) and Ethernet over InfiniBand (EoIB).
  *
  * Both put a 4-byte header at the start of a SEND's payload. IPoIB finds its peers by ARP, with 20-byte link addresses
- * that name a queue pair, and maps each IP multicast group to a multicast GID.
+ * that name a queue pair, and maps each IP multicast group to a multicast GID (RFC 4391).
  *
  *     uint8_t payload[TWILL_IPOIB_HEADER_BYTES + TWILL_IPOIB_ARP_BYTES], group[16];
  *     struct twill_ipoib_arp ask = {.operation = TWILL_IPOIB_ARP_REQUEST, .sender = {.qp = 0x48},
@@ -14,8 +14,9 @@
  *
  *     struct twill_ipoib_frame frame;
  *     struct twill_ipoib_arp heard;
- *     assert(twill_ipoib_parse(&frame, payload, sizeof payload) == TWILL_IPOIB_OK);
- *     assert(twill_ipoib_arp_parse(&heard, frame.payload, frame.payload_bytes) == TWILL_IPOIB_OK);
+ *     if (twill_ipoib_parse(&frame, payload, sizeof payload) ||
+ *         twill_ipoib_arp_parse(&heard, frame.payload, frame.payload_bytes))
+ *         return 1;
  *     assert(heard.sender.qp == 0x48 && heard.target_ip == 0xc0000202);
  *
  * No capture confirms EoIB, or the GID of an IPv4 group other than broadcast.

@@ -6,28 +6,34 @@
  * any PSN (packet sequence number) in its window, and an ACK names what has arrived. The sender repeats only what a
  * NACK names, what later packets have overtaken by too long, and what times out. Neither end holds any payload.
  *
- *     struct twill_sack_config config = {.window_packets = 64, .timeout_ns = 100000};
- *     uint64_t tx_memory[256], rx_memory[2];
+ *     enum { WINDOW = 64 };
+ *     static uint64_t tx_memory[TWILL_SACK_TX_BYTES(WINDOW) / 8], rx_memory[TWILL_SACK_RX_BYTES(WINDOW) / 8];
+ *     struct twill_sack_config config = {.window_packets = WINDOW, .timeout_ns = 100000};
  *     struct twill_sack_tx tx;
  *     struct twill_sack_rx rx;
- *     twill_sack_tx_init(&tx, tx_memory, sizeof tx_memory, config);
- *     twill_sack_rx_init(&rx, rx_memory, sizeof rx_memory, config);
+ *     if (twill_sack_tx_init(&tx, tx_memory, sizeof tx_memory, config) ||
+ *         twill_sack_rx_init(&rx, rx_memory, sizeof rx_memory, config))
+ *         return 1;
  *
  *     struct twill_sack_packet sent[3], again;
  *     for (int i = 0; i < 3; i++)
- *         twill_sack_tx_send(&tx, 0, 4096, &sent[i]);
+ *         if (!twill_sack_tx_send(&tx, 0, 4096, &sent[i]))
+ *             return 1;
  *     twill_sack_rx_on_packet(&rx, sent[2].psn, sent[2].attempt);    // the last comes first
  *     twill_sack_rx_on_packet(&rx, sent[0].psn, sent[0].attempt);    // and the middle one never
  *
  *     struct twill_sack_ack ack;
+ *     uint64_t acked_bytes = 0;
  *     while (twill_sack_rx_next_ack(&rx, &ack))
- *         assert(twill_sack_tx_on_ack(&tx, 9000, &ack).bytes == 8192);
+ *         acked_bytes += twill_sack_tx_on_ack(&tx, 9000, &ack).bytes;
  *     twill_sack_tx_on_timer(&tx, twill_sack_tx_deadline_ns(&tx));
- *     assert(twill_sack_tx_resend(&tx, 100000, &again) && again.psn == 1);
+ *     bool resend = twill_sack_tx_resend(&tx, 100000, &again);
+ *     assert(acked_bytes == 8192 && resend && again.psn == 1);
  *
- * These are the mechanisms of Ultra Ethernet's delivery layer and of TCP's RACK, in the format of neither: the caller
- * frames the fields. A packet or an ACK that is half the PSN range late would pass for a new one. Times are below 2^63
- * and never run backward.
+ * This is selective repeat, with a SACK bitmap, time-based loss detection and a retransmission timeout (RTO) with
+ * exponential back-off: the mechanisms of Ultra Ethernet's delivery layer and of TCP's RACK (RFC 8985), in the format
+ * of neither. The caller frames the fields. A packet or an ACK that is half the PSN range late would pass for a new
+ * one. Times are below 2^63 and never run backward.
  *
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API.
  */
@@ -66,6 +72,11 @@
 /* end shared */
 
 #define TWILL_SACK_MAX_WINDOW_PACKETS 0x400000u
+
+/* twill_sack_rx_size() and twill_sack_tx_size() as constant expressions, for static memory. They check nothing. */
+#define TWILL_SACK_RX_BYTES(window_packets) ((window_packets) / 4)
+#define TWILL_SACK_TX_BYTES(window_packets) \
+    ((window_packets) / 8 + (((uint64_t)(window_packets) + 2) * sizeof(struct twill_sack_record_) + 7) / 8 * 8)
 
 enum twill_sack_error {
     TWILL_SACK_OK = 0,
@@ -164,7 +175,8 @@ struct twill_sack_tx {
 TWILL_API enum twill_sack_error twill_sack_config_check(const struct twill_sack_config *config);
 TWILL_API const char *twill_sack_strerror(enum twill_sack_error error);
 
-/* Memory is aligned to 8 bytes: 2 bits for each packet of the window. The size is 0 if the config is bad. */
+/* Memory is aligned to 8 bytes: 2 bits for each packet of the window. The size is 0 if the config is bad. At
+ * either end a failed init leaves the struct and the memory as they were, so a fresh one must not be used. */
 TWILL_API size_t twill_sack_rx_size(struct twill_sack_config config);
 TWILL_API enum twill_sack_error twill_sack_rx_init(struct twill_sack_rx *rx, void *memory, size_t memory_bytes,
                                                    struct twill_sack_config config);
@@ -272,9 +284,10 @@ TWILL_API const char *twill_sack_strerror(enum twill_sack_error error)
 TWILL_PRIVATE enum twill_sack_error twill_sack_fits_(struct twill_sack_config config, const void *memory,
                                                      size_t memory_bytes, size_t needed_bytes)
 {
-    if (needed_bytes == 0)
-        return twill_sack_config_check(&config);
-    if (!memory || memory_bytes < needed_bytes)
+    enum twill_sack_error error = twill_sack_config_check(&config);
+    if (error != TWILL_SACK_OK)
+        return error;
+    if (!memory || needed_bytes == 0 || memory_bytes < needed_bytes)
         return TWILL_SACK_ERR_SIZE;
     return (uintptr_t)memory % 8 == 0 ? TWILL_SACK_OK : TWILL_SACK_ERR_ALIGNMENT;
 }
@@ -331,7 +344,8 @@ TWILL_PRIVATE uint32_t twill_sack_slide_(uint64_t *ring, uint64_t *also, uint32_
 
 TWILL_API size_t twill_sack_rx_size(struct twill_sack_config config)
 {
-    return twill_sack_config_check(&config) ? 0 : config.window_packets / 4;
+    uint64_t bytes = TWILL_SACK_RX_BYTES(config.window_packets);
+    return twill_sack_config_check(&config) || bytes != (size_t)bytes ? 0 : (size_t)bytes;
 }
 
 TWILL_API enum twill_sack_error twill_sack_rx_init(struct twill_sack_rx *rx, void *memory, size_t memory_bytes,
@@ -483,10 +497,8 @@ TWILL_PRIVATE void twill_sack_give_up_(struct twill_sack_tx *tx, uint32_t slot, 
 
 TWILL_API size_t twill_sack_tx_size(struct twill_sack_config config)
 {
-    size_t window = config.window_packets;
-    return twill_sack_config_check(&config)
-               ? 0
-               : window / 8 + (TWILL_SACK_LISTS_ + window) * sizeof(struct twill_sack_record_);
+    uint64_t bytes = TWILL_SACK_TX_BYTES(config.window_packets);
+    return twill_sack_config_check(&config) || bytes != (size_t)bytes ? 0 : (size_t)bytes;
 }
 
 TWILL_API enum twill_sack_error twill_sack_tx_init(struct twill_sack_tx *tx, void *memory, size_t memory_bytes,
