@@ -386,6 +386,95 @@ Test(receiver, hi_ber_takes_the_link_down_until_a_quiet_window)
     CHECK(twill_pcs_rx_link_up(&rig.rx) && rig.good && rig.rx.line.ber.counters.bad_headers == 100);
 }
 
+static void run_until_link_is(bool up)
+{
+    for (unsigned step = 0; twill_pcs_rx_link_up(&rig.rx) != up; step++) {
+        CHECK(step < 200);
+        run(1);
+    }
+}
+
+static void spoil_headers(unsigned steps)
+{
+    while (steps--) {
+        send_step();
+        for (size_t lane = 0; lane < 4; lane++)
+            rig.wire[lane * rig.step_bytes + 33] ^= 1;
+        receive_step();
+    }
+}
+
+/* The failures that ended one alignment must not count against the next, even in its very first step. */
+Test(realignment, forgets_failed_codewords)
+{
+    for (enum twill_pcs_rate rate = TWILL_PCS_100G_RS528; rate <= TWILL_PCS_800G; rate++) {
+        bring_up(config_of(rate, 0, 4));
+        for (unsigned lives = 0; lives < 3; lives++) {
+            uint64_t failed = rig.rx.counters.uncorrectable_codewords;
+            for (unsigned step = 0; rig.rx.aligner.counters.losses == lives; step++) {
+                CHECK(step < 20);
+                inject(rig.geometry->codewords - 1, 17, NULL);
+                run(1);
+            }
+            CHECK_EQ(rig.rx.counters.uncorrectable_codewords - failed, 3);
+        }
+        run_until_link_is(true); /* nor may they spoil more than the blocks that open every alignment */
+        for (size_t i = 0; i < rig.rx.stages.blocks; i++)
+            CHECK(rig.rx.stages.headers[i] == 1 || rig.rx.stages.headers[i] == 2);
+        run(20);
+        CHECK(!sum(rig.rx.counters.bip_errors, 20) && !rig.rx.counters.invalid_groups && !rig.altered);
+    }
+}
+
+Test(realignment, forgets_bad_headers_and_parity)
+{
+    for (unsigned spoilt_steps = 15; spoilt_steps <= 30; spoilt_steps += 15) { /* short of hi-BER, and in it */
+        struct twill_pcs_config config = config_of(TWILL_PCS_40G, 0, 4);
+        bring_up(config);
+        spoil_headers(spoilt_steps);
+        CHECK_EQ(rig.rx.line.ber.high, spoilt_steps == 30);
+        twill_pcs_aligner_restart(&rig.rx.aligner);
+        uint64_t bip_errors = sum(rig.rx.counters.bip_errors, 20);
+        run(10);
+        CHECK(twill_pcs_rx_link_up(&rig.rx) && sum(rig.rx.counters.bip_errors, 20) == bip_errors);
+        spoil_headers(24); /* 96 bad headers are one short of hi-BER */
+        CHECK(twill_pcs_rx_link_up(&rig.rx) && rig.rx.aligner.counters.alignments == 2);
+    }
+}
+
+/* One lane loses block lock by 65 bad headers, while its neighbour is one step short of that. */
+Test(realignment, forgets_the_block_locks)
+{
+    struct twill_pcs_config config = config_of(TWILL_PCS_40G, 0, 16);
+    config.coding.ber_window_blocks = 0;
+    bring_up(config);
+    for (unsigned round = 0; round < 2; round++) {
+        for (unsigned step = 0; step < 5; step++) {
+            CHECK(twill_pcs_rx_link_up(&rig.rx));
+            send_step();
+            for (size_t lane = 0; lane < 2; lane++)
+                for (size_t bit = 0; bit < 16 * 66 && (lane == round || step < 4); bit += 66)
+                    rig.wire[lane * rig.step_bytes + bit / 8] ^= (uint8_t)(1 << bit % 8);
+            receive_step();
+        }
+        CHECK(!twill_pcs_rx_link_up(&rig.rx));
+        run_until_link_is(true);
+    }
+}
+
+Test(realignment, forgets_bad_markers)
+{
+    bring_up(config_of(TWILL_PCS_400G, 0, 3));
+    for (unsigned round = 0; round < 2; round++) {
+        for (unsigned i = 0; i < 5; i++) {
+            CHECK(twill_pcs_rx_link_up(&rig.rx));
+            spoil_marker(2, 1, 0xffff);
+        }
+        CHECK(!twill_pcs_rx_link_up(&rig.rx));
+        run_until_link_is(true);
+    }
+}
+
 Test(receiver, shows_the_same_stages_as_the_transmitter)
 {
     for (enum twill_pcs_rate rate = TWILL_PCS_40G; rate <= TWILL_PCS_800G; rate++) {

@@ -9,8 +9,8 @@
  *     uint64_t payloads[4] = {0xd555555555555578, 1, 2, 0x87}, payloads_back[4];
  *     twill_256b257b_encode_119(bits, 0, headers, payloads, 1);
  *     assert(bits[0] == 0x0c);                   // 0: not all data; then a flag for each block; then payloads
- *     assert(twill_256b257b_decode_119(headers_back, payloads_back, bits, 0, 1) == 0);
- *     assert(memcmp(payloads_back, payloads, sizeof payloads) == 0);
+ *     size_t invalid_groups = twill_256b257b_decode_119(headers_back, payloads_back, bits, 0, 1);
+ *     assert(invalid_groups == 0 && memcmp(payloads_back, payloads, sizeof payloads) == 0);
  *
  * Clause 91 (25G to 100G) transcodes blocks that are already scrambled. Clause 119 (200G and up) transcodes plain
  * blocks, and all 257 bits are scrambled afterwards: twill_64b66b_scramble_bits() does that. No published vector was at

@@ -4,7 +4,8 @@
  *
  * A character is a data byte or one of twelve control (K) bytes. It is sent as a group of ten bits, abcdeifghj, which
  * is held with bit a, the first sent, in bit 0. Most characters have two groups, and the running disparity picks the
- * one that keeps ones and zeros in balance.
+ * one that keeps ones and zeros in balance. This is Widmer and Franaszek's code (IEEE 802.3 Clause 36), with its 5b/6b
+ * and 3b/4b halves; the aligner is what a SerDes calls comma detection or word alignment.
  *
  *     static struct twill_8b10b code;
  *     twill_8b10b_init(&code);
@@ -17,8 +18,9 @@
  *
  *     struct twill_8b10b_aligner aligner = {0};
  *     struct twill_8b10b_decoder decoder = {0};
- *     assert(twill_8b10b_align(&aligner, groups, line, sizeof line) == 3);
- *     assert(twill_8b10b_decode_bulk(&decoder, &code, data, flags, groups, 3) == 0 && data[2] == 'i');
+ *     size_t found = twill_8b10b_align(&aligner, groups, line, sizeof line);
+ *     size_t errors = twill_8b10b_decode_bulk(&decoder, &code, data, flags, groups, 3);
+ *     assert(found == 3 && errors == 0 && data[2] == 'i');
  *
  * All 536 groups match an outside table. From memory of the standards: that a link starts at negative disparity, the
  * disparity after a bad group, and InfiniBand's names for the control bytes.
@@ -629,7 +631,7 @@ TWILL_API void twill_8b10b_pack(uint8_t *line, size_t first_bit, const uint16_t 
     line += first_bit / 8;
     uint32_t held_bits = first_bit % 8, held = held_bits ? *line & ((1u << held_bits) - 1) : 0;
     for (size_t i = 0; i < count; i++) {
-        held |= (groups[i] & 0x3ffu) << held_bits;
+        held |= (uint32_t)(groups[i] & 0x3ffu) << held_bits;
         for (held_bits += 10; held_bits >= 8; held_bits -= 8, held >>= 8)
             *line++ = (uint8_t)held;
     }

@@ -4,7 +4,8 @@
  *
  * Thirty-two 66-bit blocks each give up one sync header bit to make room for 32 parity bits, so the line rate stays
  * the same. Any one burst of up to 11 bits in a codeword is corrected. Blocks and codewords are both packed in wire
- * order, bit 0 of byte 0 first: 264 bytes of a 64b/66b stream become 264 bytes for the line.
+ * order, bit 0 of byte 0 first: 264 bytes of a 64b/66b stream become 264 bytes for the line. The code is a shortened
+ * cyclic one, g(x) = (x^21 + 1)(x^11 + x^2 + 1), decoded by error trapping (Meggitt); the line is scrambled by PN-2112.
  *
  *     uint8_t blocks[TWILL_FIRECODE_BYTES] = {0}, line[TWILL_FIRECODE_BYTES];
  *     for (int bit = 0; bit < 2112; bit += 66)
@@ -110,6 +111,7 @@ TWILL_API void twill_firecode_encode(uint8_t *codewords, const uint8_t *blocks, 
 TWILL_API size_t twill_firecode_decode(struct twill_firecode_result *results, uint8_t *blocks, const uint8_t *codewords,
                                        size_t count);
 
+/* A refusal leaves `rx` untouched, and so unfit for use unless it was set up before. */
 TWILL_API enum twill_firecode_error twill_firecode_rx_init(struct twill_firecode_rx *rx,
                                                            struct twill_firecode_config config);
 

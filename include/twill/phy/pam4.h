@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/phy/pam4.h 0.2: four-level signalling: Gray map, precoding, levels, slicer and level mismatch.
+ * twill/phy/pam4.h 0.2: PAM4 signalling: Gray map, precoding, levels, slicer and level mismatch (RLM).
  *
  * Each pair of bits is one symbol: with the bit sent first on the left, 00, 01, 11 and 10 are the symbols 0 to 3, from
  * the lowest level up. Bits are packed with bit 0 of byte 0 first, so a byte is four symbols. A sample is one signed
@@ -81,7 +81,8 @@ TWILL_API void twill_pam4_encode(uint8_t *symbols, const uint8_t *bits, size_t b
 TWILL_API void twill_pam4_decode(uint8_t *bits, const uint8_t *symbols, size_t bytes);
 
 /* 1/(1 + D) precoding sends P[j] = (G[j] - P[j - 1]) mod 4 for the Gray symbols G. It turns the burst of alternating
- * errors that a feedback equalizer makes into two errors, one at each end; a lone error also becomes two.
+ * errors that a decision-feedback equalizer (DFE) makes into two errors, one at each end; a lone error also becomes
+ * two.
  *
  * These work on packed bits: precode before map, and unprecode after slice. `out` may be `in`. */
 TWILL_API void twill_pam4_precode(struct twill_pam4_precoder *precoder, uint8_t *out, const uint8_t *in, size_t bytes);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/phy/pcs.h 0.2: the Ethernet physical coding sublayer from 10G to 800G, frames to lanes and back.
+ * twill/phy/pcs.h 0.2: the Ethernet physical coding sublayer (PCS) from 10G to 800G, frames to lanes and back.
  *
  * A bit-exact model for checking RTL and for error-rate studies. This file only gathers the parts:
  *
@@ -12,21 +12,20 @@
  *
  *     static struct twill_pcs_tx tx;
  *     static struct twill_pcs_rx rx;
- *     static uint8_t lanes[4][340], buffer[1522];
+ *     static uint8_t lanes[TWILL_PCS_MAX_STEP_BYTES], buffer[1522];
  *     struct twill_pcs_config config = twill_pcs_config_ethernet(TWILL_PCS_400G, 4);
  *     config.marker_period_steps = 4;                       // lock takes two markers
- *     twill_pcs_tx_init(&tx, config);
- *     twill_pcs_rx_init(&rx, buffer, sizeof buffer, config);
+ *     if (twill_pcs_tx_init(&tx, config) || twill_pcs_rx_init(&rx, buffer, sizeof buffer, config))
+ *         return 1;
+ *     size_t bytes = twill_pcs_step_bytes(&config);         // of a step, on each lane
  *
  *     struct twill_64b66b_frame frame = {0};
  *     for (int step = 0; step < 8; step++) {
- *         if (step == 6) {
- *             twill_pcs_tx_start(&tx, "hello", 5);
- *             twill_pcs_tx_inject(&tx, 0, 3, 0x2a5);        // codeword A, symbol 3
- *         }
- *         twill_pcs_tx_idle_step(&tx, lanes[0], sizeof lanes[0]);
+ *         if (step == 6 && (!twill_pcs_tx_start(&tx, "hello", 5) || twill_pcs_tx_inject(&tx, 0, 3, 0x2a5)))
+ *             return 1;                                     // the error is in symbol 3 of codeword A
+ *         twill_pcs_tx_idle_step(&tx, lanes, bytes);
  *         size_t next = 0;
- *         while (twill_pcs_rx_frame(&rx, &frame, lanes[0], sizeof lanes[0], sizeof lanes[0], &next))
+ *         while (twill_pcs_rx_frame(&rx, &frame, lanes, bytes, bytes, &next))
  *             assert(frame.status == TWILL_64B66B_FRAME_GOOD && memcmp(frame.data, "hello", 5) == 0);
  *     }
  *     assert(frame.bytes == 5 && rx.counters.symbol_error_histogram[1] == 1);

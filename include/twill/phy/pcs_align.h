@@ -6,17 +6,18 @@
  * markers of one lane a period apart. When all slots hold different lanes within the skew limit, steps come out.
  *
  *     static struct twill_pcs_aligner aligner;
- *     static uint8_t physical[4][132], lanes[4][132];
+ *     static uint8_t physical[4][TWILL_PCS_MAX_STEP_BYTES], lanes[TWILL_PCS_MAX_STEP_BYTES];
  *     struct twill_pcs_config config = twill_pcs_config_ethernet(TWILL_PCS_40G, 4);
  *     config.marker_period_steps = 2;
- *     twill_pcs_aligner_init(&aligner, config);
+ *     if (twill_pcs_aligner_init(&aligner, config))
+ *         return 1;
  *     for (unsigned step = 0; step < 3; step++) {
  *         for (unsigned i = 0; i < 4; i++) {                   // the lanes reversed, each 7 bits late
  *             uint8_t header = TWILL_64B66B_HEADER_CONTROL;
  *             uint64_t payload = step % 2 ? 0 : twill_pcs_marker_82(TWILL_PCS_40G, 3 - i, 0);
  *             twill_64b66b_pack(physical[i], 7, &header, &payload, 1);
  *         }
- *         twill_pcs_aligner_step(&aligner, lanes[0], physical[0], sizeof physical[0]);
+ *         twill_pcs_aligner_step(&aligner, lanes, physical[0], sizeof physical[0]);
  *     }
  *     assert(aligner.alignment == TWILL_PCS_ALIGNED && aligner.slot_states[0].lane == 3);
  *

@@ -6,7 +6,8 @@
  *     struct twill_pcs_channel_config config = twill_pcs_channel_config_straight(2);
  *     config.source_lane[0] = 1, config.source_lane[1] = 0;
  *     config.delay_bits[0] = 3;
- *     twill_pcs_channel_init(&channel, config);
+ *     if (twill_pcs_channel_init(&channel, config))
+ *         return 1;
  *     uint8_t sent[2] = {0x11, 0x01}, received[2];
  *     twill_pcs_channel_pass(&channel, received, sent, 1, 1);
  *     assert(received[0] == 0x08 && received[1] == 0x11);

@@ -14,11 +14,13 @@
  * 400G         119     16         two codewords          160     85          4096
  * 800G         172     32         two in each of 2 flows 320     85          4096
  *
- * Under Clause 91 "PCS lane" means here what the standard calls a FEC lane.
+ * Under Clause 91 "PCS lane" means here what the standard calls a FEC lane. An init of any part that refuses its config
+ * leaves its struct untouched, and so unfit for use unless it was set up before.
  *
  *     struct twill_pcs_config config = twill_pcs_config_ethernet(TWILL_PCS_400G, 4);
  *     config.marker_period_steps = 8;                  // a short simulation
- *     assert(twill_pcs_config_check(&config) == TWILL_PCS_OK);
+ *     if (twill_pcs_config_check(&config))
+ *         return 1;
  *     assert(twill_pcs_step_bytes(&config) == 340);    // four PCS lanes share each physical lane
  *
  * Needs: 64b66b.h. Threads: any. Knobs: those of 64b66b.h.
@@ -29,6 +31,9 @@
 #include "64b66b.h"
 #if TWILL_PHY_64B66B_H + 0 != 200 || (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
 #error "twill: pcs_config.h 0.2 is mixed with a file of another release"
+#endif
+#if __SIZEOF_INT__ < 4
+#error "twill: pcs.h needs an int of 32 bits"
 #endif
 
 /* The largest of any rate, for sizing buffers. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/phy/pcs_markers.h 0.2: alignment markers and bit-interleaved parity (BIP), from 40G to 800G.
+ * twill/phy/pcs_markers.h 0.2: alignment markers (AM) and bit-interleaved parity (BIP), from 40G to 800G.
  *
  * Every PCS lane carries a marker once a period. It names the lane and fixes a moment that all lanes share.
  *
@@ -199,7 +199,7 @@ TWILL_INLINE_ unsigned twill_pcs_wrong_nibbles_(uint64_t got, uint64_t wanted)
     uint64_t wrong = got ^ wanted;
     wrong |= wrong >> 2;
     wrong = (wrong | wrong >> 1) & 0x0011111100111111u;
-    return (unsigned)(wrong * 0x1111111111111111u >> 60);
+    return (unsigned)(wrong * 0x1111111111111111u >> 60); /* the top nibble of the product is the sum of all */
 }
 
 TWILL_PRIVATE unsigned twill_pcs_marker_bits_(uint32_t clause) { return clause == 82 ? 66 : clause == 91 ? 320 : 120; }

@@ -4,11 +4,12 @@
  *
  *     static struct twill_pcs_rx rx;
  *     static uint8_t buffer[1522], silence[4][1000];
- *     twill_pcs_rx_init(&rx, buffer, sizeof buffer, twill_pcs_config_ethernet(TWILL_PCS_100G_RS528, 4));
+ *     if (twill_pcs_rx_init(&rx, buffer, sizeof buffer, twill_pcs_config_ethernet(TWILL_PCS_100G_RS528, 4)))
+ *         return 1;
  *     struct twill_64b66b_frame frame;
  *     size_t next = 0;
- *     assert(!twill_pcs_rx_frame(&rx, &frame, silence[0], sizeof silence[0], 1000, &next));
- *     assert(next == 1000 && !twill_pcs_rx_link_up(&rx));
+ *     bool got = twill_pcs_rx_frame(&rx, &frame, silence[0], sizeof silence[0], sizeof silence[0], &next);
+ *     assert(!got && next == sizeof silence[0] && !twill_pcs_rx_link_up(&rx));
  *
  * Alignment is lost by bad markers, by a lane's loss of block lock (Clause 82), or when a codeword is uncorrectable
  * three steps running; that number is from memory of the standard. The receiver then searches again.
@@ -109,10 +110,9 @@ TWILL_API bool twill_pcs_rx_link_up(const struct twill_pcs_rx *rx)
 
 TWILL_PRIVATE void twill_pcs_rx_begin_(struct twill_pcs_rx *rx, const struct twill_pcs_geometry *geometry)
 {
-    for (unsigned lane = 0; lane < TWILL_PCS_MAX_BIP_LANES;
-         lane++) { /* two markers in place prove the block boundary */
+    for (unsigned lane = 0; lane < TWILL_PCS_MAX_BIP_LANES; lane++) {
         twill_64b66b_lock_init(&rx->block_locks_[lane], rx->config_.coding);
-        rx->block_locks_[lane].locked = true;
+        rx->block_locks_[lane].locked = true; /* two markers in place prove the block boundary */
     }
     __builtin_memset(rx->failures_in_a_row_, 0, sizeof rx->failures_in_a_row_);
     rx->spoilt_[0] = rx->spoilt_[1] = false;

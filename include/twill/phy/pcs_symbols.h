@@ -4,7 +4,8 @@
  *
  * Everything is packed: symbol i is bits 10i to 10i + 9. The codewords of a step lie end to end, and so do its lanes.
  *
- *     static uint8_t pair[TWILL_PCS_PAIR_BYTES], codewords[2 * 680], lanes[16 * 85];
+ *     static uint8_t pair[TWILL_PCS_PAIR_BYTES], codewords[TWILL_PCS_MAX_STEP_BYTES];
+ *     static uint8_t lanes[TWILL_PCS_MAX_STEP_BYTES];
  *     pair[1] = 0x04;                                            // symbol 1 is 1
  *     twill_pcs_split(codewords, pair);
  *     assert(codewords[680] == 1);                               // it opens codeword B

@@ -3,8 +3,9 @@
  * twill/phy/pcs_tx.h 0.2: the transmitter of pcs.h, from frames or blocks to physical lanes.
  *
  *     static struct twill_pcs_tx tx;
- *     static uint8_t lanes[16][85];
- *     twill_pcs_tx_init(&tx, twill_pcs_config_ethernet(TWILL_PCS_400G, 16));
+ *     static uint8_t lanes[16][TWILL_PCS_MAX_STEP_BYTES];
+ *     if (twill_pcs_tx_init(&tx, twill_pcs_config_ethernet(TWILL_PCS_400G, 16)))
+ *         return 1;
  *     twill_pcs_tx_idle_step(&tx, lanes[0], sizeof lanes[0]);
  *     assert(tx.stages.has_markers && tx.stages.blocks == 128);
  *     assert(lanes[5][0] == 0x9a && lanes[5][1] == 0x4a);        // each lane opens with its marker

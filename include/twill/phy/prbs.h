@@ -1,20 +1,23 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/phy/prbs.h 0.2: pseudo-random bit sequences, a checker that locks to them, and the PAM4 test patterns.
+ * twill/phy/prbs.h 0.2: pseudo-random bit sequences (PRBS), a checker that locks to them, and PAM4 test patterns.
  *
  * Each new bit is the XOR of earlier ones: b[n] = b[n - 28] ^ b[n - 31] for PRBS31. A seed is the shift register of the
  * standards: its bit i, cell Si, is b[n - 1 - i], before any inversion. The output starts with the first new bit, not
- * with the seed. Bit 0 of byte 0, or of a word, goes first.
+ * with the seed. Bit 0 of byte 0, or of a word, goes first. That is a Fibonacci linear-feedback shift register (LFSR),
+ * here x^31 + x^28 + 1, whose output is a maximal-length sequence; the checker is a bit error ratio tester's (BERT).
  *
  *     struct twill_prbs prbs;
- *     twill_prbs_init(&prbs, twill_prbs_config_standard(31), TWILL_PRBS_ALL_ONES);
+ *     if (twill_prbs_init(&prbs, twill_prbs_config_standard(31), TWILL_PRBS_ALL_ONES))
+ *         return 1;
  *     twill_prbs_jump(&prbs, 123456789);
  *     uint8_t line[1000];
  *     twill_prbs_generate(&prbs, line, sizeof line);
  *     line[500] ^= 0x11;
  *
  *     struct twill_prbs_checker checker;
- *     twill_prbs_checker_init(&checker, twill_prbs_config_standard(31));
+ *     if (twill_prbs_checker_init(&checker, twill_prbs_config_standard(31)))
+ *         return 1;
  *     twill_prbs_check(&checker, line, sizeof line);
  *     assert(twill_prbs_checker_locked(&checker) && checker.counters.bit_errors == 2);
  *
@@ -55,8 +58,7 @@ enum twill_prbs_error {
 };
 
 struct twill_prbs_config {
-    uint32_t
-        taps; /* bit t - 1 for each b[n - t]; the highest t is the order. An even number, as in any maximal PRBS. */
+    uint32_t taps; /* bit t - 1 for each b[n - t]; the highest t is the order. An even count, as in any maximal PRBS. */
     bool inverted; /* on the line */
 
     /* For the checker alone. */
@@ -109,7 +111,8 @@ struct twill_prbs_pattern {
  * config that init refuses. */
 TWILL_API struct twill_prbs_config twill_prbs_config_standard(unsigned order);
 
-/* Bits of `seed` beyond the order are ignored, and the others must not all be 0. */
+/* Bits of `seed` beyond the order are ignored, and the others must not all be 0. A refusal, by this init or the two
+ * below, leaves the struct untouched, and so unfit for use unless it was set up before. */
 TWILL_API enum twill_prbs_error twill_prbs_init(struct twill_prbs *prbs, struct twill_prbs_config config,
                                                 uint32_t seed);
 
@@ -357,8 +360,8 @@ TWILL_API void twill_prbs_generate(struct twill_prbs *prbs, uint8_t *out, size_t
     }
 }
 
-/* If x^bits is the sum of some x^i modulo the sequence's polynomial, the register after that many bits is the sum of
- * the registers after i bits. */
+/* Jump-ahead by square and multiply. If x^bits is the sum of some x^i modulo the sequence's polynomial, the register
+ * after that many bits is the sum of the registers after i bits. */
 TWILL_API void twill_prbs_jump(struct twill_prbs *prbs, uint64_t bits)
 {
     unsigned order = prbs->order_;
@@ -398,7 +401,7 @@ TWILL_API enum twill_prbs_error twill_prbs_checker_init(struct twill_prbs_checke
     config.lock_bytes = config.lock_bytes ? config.lock_bytes : 8;
     config.window_bytes = config.window_bytes ? config.window_bytes : 128;
     config.loss_errors = config.loss_errors ? config.loss_errors : 2 * config.window_bytes;
-    if (config.window_bytes > 1u << 28 || config.loss_errors > 8 * config.window_bytes)
+    if (config.window_bytes > (uint32_t)1 << 28 || config.loss_errors > 8 * config.window_bytes)
         return TWILL_PRBS_ERR_WINDOW;
     __builtin_memset(checker, 0, sizeof *checker);
     checker->expected_ = expected;
@@ -438,7 +441,8 @@ TWILL_INLINE_ void twill_prbs_count_(struct twill_prbs_checker *checker, size_t 
     } else if (bytes < checker->window_left_) {
         checker->window_left_ -= (uint32_t)bytes;
     } else {
-        size_t into_next = bytes - checker->window_left_, window_bytes = checker->config_.window_bytes;
+        size_t into_next = bytes - (size_t)checker->window_left_;
+        uint32_t window_bytes = checker->config_.window_bytes;
         checker->window_left_ = (uint32_t)(window_bytes - (into_next ? into_next % window_bytes : 0));
         checker->window_errors_ = 0;
     }

@@ -3,10 +3,12 @@
  * twill/phy/rates.h 0.2: the link rates of InfiniBand and Ethernet, their names, and exact times on the wire.
  *
  *     struct twill_rates_link link;
- *     twill_rates_parse(&link, "HDR100", 6);
+ *     if (twill_rates_parse(&link, "HDR100", strlen("HDR100")))
+ *         return 1;
  *     assert(strcmp(link.name, "2xHDR") == 0 && link.lane_bps == 53125000000 && link.fec == TWILL_RATES_FEC_RS544);
  *
- *     twill_rates_ethernet(&link, 800, 4);
+ *     if (twill_rates_ethernet(&link, 800, 4))
+ *         return 1;
  *     assert(twill_rates_time_ps(&link, 64) == 640);
  *
  * InfiniBand has the widths 1x, 2x, 4x, 8x and 12x at each speed, whether or not a product does. Ethernet has these:

@@ -4,11 +4,14 @@
  *
  * Symbols have ten bits, in GF(2^10) modulo x^10 + x^3 + 1. A codeword is the message followed by 2t parity symbols,
  * and any t wrong symbols are corrected. A packed codeword is its bits in wire order: bit 0 of byte 0 goes first, and
- * symbol i is bits 10i to 10i + 9, least significant first.
+ * symbol i is bits 10i to 10i + 9, least significant first. These are the shortened, systematic codes of IEEE 802.3
+ * Clause 91 (RS-FEC), whose generator has the roots alpha^0 to alpha^(2t - 1). Decoding takes the textbook's steps:
+ * syndromes, Berlekamp-Massey for the error locator, a Chien search for its roots, and Forney's formula for the values.
  *
  *     static struct twill_rsfec rs;
- *     twill_rsfec_init(&rs, TWILL_RSFEC_544_514);
- *     uint8_t codeword[680] = "the first 5140 bits are the message";
+ *     if (twill_rsfec_init(&rs, TWILL_RSFEC_544_514))
+ *         return 1;
+ *     uint8_t codeword[TWILL_RSFEC_MAX_BYTES] = "the first 5140 bits are the message";
  *     twill_rsfec_encode(&rs, codeword, 1);
  *
  *     codeword[0] ^= 0x21;
@@ -44,6 +47,10 @@
 #endif
 /* end shared */
 
+#if __SIZEOF_INT__ < 4
+#error "twill: rsfec.h needs an int of 32 bits"
+#endif
+
 /* The largest of any code, for sizing buffers. */
 #define TWILL_RSFEC_MAX_SYMBOLS 544
 #define TWILL_RSFEC_MAX_BYTES 680
@@ -77,11 +84,11 @@ struct twill_rsfec_result {
 };
 
 enum {
-    TWILL_RSFEC_ORDER_ = 1023,    /* of alpha, which generates the field */
-    TWILL_RSFEC_LOG_ZERO_ = 2046, /* stands for log 0: any sum with it lands in the zero half of exp_ */
-    TWILL_RSFEC_WORDS_ = 5,       /* hold the 300 bits of the longest parity */
-    TWILL_RSFEC_ROWS_ = 6 * 64 + 16,
-    TWILL_RSFEC_RUN_ = 64 /* positions that the root search tries at once */
+    TWILL_RSFEC_ORDER_ = 1023,       /* of alpha, which generates the field */
+    TWILL_RSFEC_LOG_ZERO_ = 2046,    /* stands for log 0: any sum with it lands in the zero half of exp_ */
+    TWILL_RSFEC_WORDS_ = 5,          /* hold the 300 bits of the longest parity */
+    TWILL_RSFEC_ROWS_ = 6 * 64 + 16, /* one for each value of each piece of a group: see the division below */
+    TWILL_RSFEC_RUN_ = 64            /* positions that the root search tries at once */
 };
 
 /* Where the powers alpha^(e + j i), i = 0, 1, ..., lie in powers_, for one degree j. */
@@ -113,7 +120,7 @@ struct twill_rsfec {
     uint8_t powers_[TWILL_RSFEC_MAX_CORRECTED * TWILL_RSFEC_ORDER_ + 35 * TWILL_RSFEC_RUN_]; /* 35 cycles in all */
 };
 
-/* Builds the tables of `code`. */
+/* Builds the tables of `code`. A refusal leaves `rs` untouched, and so unfit for use unless it was set up before. */
 TWILL_API enum twill_rsfec_error twill_rsfec_init(struct twill_rsfec *rs, enum twill_rsfec_code code);
 
 TWILL_API const char *twill_rsfec_strerror(enum twill_rsfec_error error);
@@ -229,12 +236,19 @@ TWILL_PRIVATE unsigned twill_popcount_(uint64_t word)
 
 /* -- Division by the generator --
  *
- * Parity is the remainder of the message by the generator, so it is computed like a 300-bit CRC of the packed bits.
- * A step takes a group of four symbols (five bytes), cuts it into seven pieces of up to six bits, and adds one table
- * row for each. The first word of a row is its head, and the other four are its rest.
+ * Parity is the remainder of the message by the generator g, so it is computed like a table-driven ("slicing") CRC of
+ * 300 bits over the packed stream. A step takes a group of four symbols, which is five bytes:
  *
- * Every message is 64 or 128 groups and then one or two symbols. Those symbols and the parity are the codeword's
- * ending, which starts on a byte. Decoding computes the ending afresh and is done if it matches. */
+ * codeword  | group 0 | group 1 | ... | group 127 | 2 symbols | 30 of parity |      (short codes: 64 groups)
+ *                |                                 \_________ ending ________/
+ *                v  plus the first 40 bits of the remainder so far, which then moves down by 40
+ * pieces    | 6 | 6 | 6 | 6 | 6 | 6 | 4 | bits
+ *                |  each piece picks a row, piece * x^2t mod g, from a table of its own
+ *                v
+ * row       | head: 1 word | rest: 4 words |      the seven rows are added to the remainder
+ *
+ * Heads are kept apart, as only they decide the next step. The ending, which is the one or two message symbols left
+ * over and the parity, starts on a byte. Decoding computes the ending afresh and is done if it matches. */
 
 TWILL_INLINE_ const struct twill_rsfec_rows_ *twill_rsfec_rows_of_(const struct twill_rsfec *rs)
 {
@@ -321,6 +335,7 @@ TWILL_PRIVATE uint64_t twill_rsfec_zeros_portable_(const uint8_t *const *runs, s
     for (size_t w = 0; w < TWILL_RSFEC_RUN_ / 8; w++) {
         uint64_t sum = sums[w] ^ constant * ones;
         uint64_t top_bit_if_zero = ~(((sum & low_bits) + low_bits) | sum | low_bits);
+        /* The multiplier has bits 0, 7, ... 49. Bit 7 of byte i, moved up by 7 (7 - i), lands on bit 56 + i. */
         zeros |= (top_bit_if_zero * 0x0002040810204081u >> 56) << 8 * w;
     }
     return zeros;
@@ -640,7 +655,7 @@ TWILL_INLINE_ unsigned twill_rsfec_wrap_(unsigned exponent)
  * to a word, by Horner's rule over the ten bit planes of the remainder; a look-up covers five bits of a plane. */
 TWILL_PRIVATE void twill_rsfec_syndromes_(const struct twill_rsfec *rs, uint16_t *logs, const uint64_t *ending)
 {
-    const uint64_t lowest_bits = 0x0004010040100401u;
+    const uint64_t lowest_bits = 0x0004010040100401u; /* of six symbols in a word */
     uint64_t fives[6], sums[TWILL_RSFEC_WORDS_] = {0};
     for (unsigned i = 0, bit = rs->message_symbols % 4 * 10; i < 6; i++, bit += 50) {
         fives[i] = ending[bit / 64] >> bit % 64;
@@ -651,7 +666,7 @@ TWILL_PRIVATE void twill_rsfec_syndromes_(const struct twill_rsfec *rs, uint16_t
         TWILL_UNROLL_
         for (unsigned w = 0; w < TWILL_RSFEC_WORDS_; w++) {
             uint64_t overflow = sums[w] >> 9 & lowest_bits;
-            sums[w] = (sums[w] & 0x1ff * lowest_bits) << 1 ^ overflow * 9;
+            sums[w] = (sums[w] & 0x1ff * lowest_bits) << 1 ^ overflow * 9; /* times x, where x^10 = x^3 + 1 */
         }
         TWILL_UNROLL_
         for (unsigned i = 0; i < 6; i++) {
@@ -979,7 +994,7 @@ TWILL_PRIVATE void twill_rsfec_init_folds_(const struct twill_rsfec *rs, struct 
             for (unsigned step = 0; step < 8; step++, group = 0)
                 twill_rsfec_step_(rows, moved, group, TWILL_RSFEC_WORDS_);
             for (size_t byte = 0; byte < 40; byte++) {
-                /* Byte 7 - i of a matrix selects the inputs of output bit i. */
+                /* Byte 7 - i of a matrix selects the inputs of output bit i. The product moves bit i there. */
                 uint64_t column =
                     (moved[byte / 8] >> byte % 8 * 8 & 0xff) * 0x8040201008040201u >> 7 & 0x0101010101010101u;
                 rows->folds[block][bit / 8][byte % 5 * 8 + byte / 5] |= column << bit % 8;

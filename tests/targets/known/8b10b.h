@@ -5,7 +5,7 @@
 static int known_8b10b(void *scratch)
 {
     enum {
-        COUNT = 4099
+        COUNT = 131 /* whole vectors and a few more, and all fits into 6 KiB */
     };
     struct known_8b10b_memory {
         struct twill_8b10b code;
@@ -18,10 +18,10 @@ static int known_8b10b(void *scratch)
     twill_8b10b_init(&memory->code);
     for (size_t i = 0; i < COUNT; i++) {
         memory->bytes[i] = i ? (uint8_t)known_random(&state) : TWILL_8B10B_COM;
-        memory->flags[i] = !i || i == 1000 || (twill_8b10b_is_control(memory->bytes[i]) && state >> 31);
+        memory->flags[i] = !i || i == 100 || (twill_8b10b_is_control(memory->bytes[i]) && state >> 31);
     }
     memory->bytes[1] = TWILL_8B10B_BYTE(11, 7), memory->flags[1] = 0;
-    memory->bytes[1000] = 0;
+    memory->bytes[100] = 0;
 
     struct twill_8b10b_encoder encoder = {false, {0}}, single_encoder = encoder;
     twill_8b10b_encode_bulk(&encoder, code, memory->groups, memory->bytes, memory->flags, COUNT);
@@ -38,10 +38,10 @@ static int known_8b10b(void *scratch)
     KNOWN(twill_8b10b_align(&aligner, memory->found, memory->line, (10 * COUNT + 14) / 8) == COUNT);
     KNOWN(!__builtin_memcmp(memory->found, memory->groups, sizeof memory->groups));
 
-    for (size_t i = 100; i < COUNT; i += 97)
+    for (size_t i = 10; i < COUNT; i += 3)
         memory->found[i] ^= (uint16_t)(1u << i % 16);
     struct twill_8b10b_decoder decoder = {false, {0, 0}}, single_decoder = decoder;
-    KNOWN(twill_8b10b_decode_bulk(&decoder, code, memory->bytes, memory->flags, memory->found, COUNT) > 20);
+    KNOWN(twill_8b10b_decode_bulk(&decoder, code, memory->bytes, memory->flags, memory->found, COUNT) > 10);
     for (size_t i = 0; i < COUNT; i++) {
         struct twill_8b10b_character character = twill_8b10b_decode(&single_decoder, code, memory->found[i]);
         KNOWN(memory->bytes[i] == character.byte && memory->flags[i] == character.flags);
@@ -50,7 +50,7 @@ static int known_8b10b(void *scratch)
     /* The kernel itself must take valid groups, and not leave them to the portable loop. */
     bool positive = false;
     KNOWN(!TWILL_8B10B_HAS_KERNEL_ ||
-          twill_8b10b_decode_kernel_(&positive, code, memory->bytes, NULL, memory->groups, COUNT) == 4096);
+          twill_8b10b_decode_kernel_(&positive, code, memory->bytes, NULL, memory->groups, COUNT) == 128);
 #endif
     return 0;
 }

@@ -13,7 +13,7 @@ static int known_prbs(void *scratch)
     struct twill_prbs_pattern pattern;
 
     for (size_t i = 0; i < sizeof digests / sizeof digests[0]; i++) {
-        struct twill_prbs_config config = twill_prbs_config_standard(digests[i][0]);
+        struct twill_prbs_config config = twill_prbs_config_standard((unsigned)digests[i][0]);
         config.inverted = false;
         KNOWN(!twill_prbs_init(&prbs, config, TWILL_PRBS_ALL_ONES) && !twill_prbs_checker_init(&checker, config));
         jumper = prbs;
@@ -27,8 +27,12 @@ static int known_prbs(void *scratch)
     }
 
     KNOWN(!twill_prbs_pattern_init(&pattern, TWILL_PRBS_SSPRQ, 0));
-    twill_prbs_pattern_generate(&pattern, line, 65535);
-    KNOWN(known_digest_bytes(KNOWN_DIGEST_START, line, 65535) == 0xa6060e79u);
+    uint32_t digest = KNOWN_DIGEST_START;
+    for (unsigned part = 0; part < 65535 / 1285; part++) { /* little enough for a small board */
+        twill_prbs_pattern_generate(&pattern, line, 1285);
+        digest = known_digest_bytes(digest, line, 1285);
+    }
+    KNOWN(digest == 0xa6060e79u);
     KNOWN(!twill_prbs_pattern_init(&pattern, TWILL_PRBS_13Q, 0));
     twill_prbs_pattern_jump(&pattern, (uint64_t)8191 << 40);
     twill_prbs_pattern_generate(&pattern, line, 10);
