@@ -10,8 +10,7 @@
 #define EXAMPLES_COMMON_BOTTLENECK_H
 
 #include <stdlib.h>
-#include <twill/cc/cc.h>
-#include <twill/cc/pacer.h>
+#include <twill/cc/sender.h>
 
 #include "rng.h"
 
@@ -41,9 +40,7 @@ struct bottleneck_fifo {
 };
 
 struct bottleneck_flow {
-    struct twill_cc cc;
-    struct twill_cc_decision decision;
-    struct twill_pacer pacer;
+    struct twill_sender sender;
     uint64_t in_flight_bytes, link_free_ps;
     uint64_t send_ps, timer_ps; /* when it next acts */
 };
@@ -91,35 +88,23 @@ static inline struct bottleneck *bottleneck_new(const struct twill_cc_config *co
     return network;
 }
 
-/* All that a sender does with a decision: pace at the rate, keep within the window, and wake at the deadline. */
-static inline void bottleneck_obey(struct bottleneck *network, struct bottleneck_flow *flow,
-                                   struct twill_cc_decision decision)
+/* After each event: when the flow next sends, and when its controller's timer runs. */
+static inline void bottleneck_plan(const struct bottleneck *network, struct bottleneck_flow *flow)
 {
-    const struct twill_cc_config *config = &network->config;
-    uint64_t needed_bytes = config->fabric.whole_packets ? config->path.mtu_bytes : 1;
-    bool open = flow->in_flight_bytes == 0 || flow->in_flight_bytes + needed_bytes <= decision.window_bytes;
-    twill_pacer_set_rate(&flow->pacer, decision.rate_bps);
-    flow->decision = decision;
-    flow->send_ps = open ? bottleneck_later(bottleneck_ps(twill_pacer_deadline_ns(&flow->pacer)), flow->link_free_ps)
+    bool open = twill_sender_window_allows(&flow->sender, flow->in_flight_bytes, network->config.path.mtu_bytes);
+    flow->send_ps = open ? bottleneck_later(bottleneck_ps(twill_sender_ready_ns(&flow->sender)), flow->link_free_ps)
                          : BOTTLENECK_NEVER;
-    flow->timer_ps = bottleneck_ps(decision.deadline_ns);
-}
-
-static inline void bottleneck_tell(struct bottleneck *network, struct bottleneck_flow *flow,
-                                   struct twill_cc_event event)
-{
-    event.in_flight_bytes = flow->in_flight_bytes;
-    bottleneck_obey(network, flow, twill_cc_on_event(&flow->cc, &network->config, network->now_ps / 1000, &event));
+    flow->timer_ps = bottleneck_ps(twill_sender_deadline_ns(&flow->sender, false));
 }
 
 /* Starts one more sender, now. There is room for BOTTLENECK_MAX_FLOWS. */
 static inline void bottleneck_add_flow(struct bottleneck *network)
 {
     struct bottleneck_flow *flow = &network->flows[network->flow_count++];
-    twill_cc_init(&flow->cc, &network->config);
-    twill_pacer_init(&flow->pacer, twill_pacer_config_smooth(network->config.path.line_bps));
+    if (twill_sender_init(&flow->sender, twill_sender_config_smooth(&network->config)))
+        abort(); /* bottleneck_new has checked the config */
     flow->link_free_ps = network->now_ps + rng_next(&network->rng) % network->packet_ps;
-    bottleneck_obey(network, flow, twill_cc_last_decision(&flow->cc, &network->config));
+    bottleneck_plan(network, flow);
 }
 
 static inline void bottleneck_answer(struct bottleneck *network, struct bottleneck_packet packet,
@@ -145,8 +130,8 @@ static inline void bottleneck_send(struct bottleneck *network, unsigned index, s
     }
     flow->in_flight_bytes += bytes;
     flow->link_free_ps = network->now_ps + network->packet_ps;
-    twill_pacer_on_send(&flow->pacer, network->now_ps / 1000, bytes);
-    bottleneck_tell(network, flow, (struct twill_cc_event){.kind = TWILL_CC_SEND, .bytes = bytes});
+    twill_sender_on_send(&flow->sender, network->now_ps / 1000, bytes, flow->in_flight_bytes);
+    bottleneck_plan(network, flow);
 }
 
 static inline unsigned bottleneck_forward(struct bottleneck *network)
@@ -174,16 +159,24 @@ static inline void bottleneck_deliver_answer(struct bottleneck *network)
     struct twill_hpcc_telemetry telemetry;
     telemetry.hop_count = telemetry.path_id = 0;
     twill_hpcc_stamp(&telemetry, 1, packet.hop);
+    flow->in_flight_bytes -= network->config.path.mtu_bytes;
     struct twill_cc_event event = {
         .kind = packet.answer,
         .bytes = network->config.path.mtu_bytes,
+        .in_flight_bytes = flow->in_flight_bytes,
         .rtt_ns = network->now_ps / 1000 - packet.sent_ps / 1000,
         .telemetry = network->config.fabric.telemetry ? &telemetry : NULL,
         .hops = 1,
         .marked = packet.marked,
     };
-    flow->in_flight_bytes -= event.bytes;
-    bottleneck_tell(network, flow, event);
+    twill_sender_on_event(&flow->sender, network->now_ps / 1000, &event);
+    bottleneck_plan(network, flow);
+}
+
+static inline void bottleneck_run_timer(struct bottleneck *network, struct bottleneck_flow *flow)
+{
+    twill_sender_on_timer(&flow->sender, network->now_ps / 1000, flow->in_flight_bytes);
+    bottleneck_plan(network, flow);
 }
 
 /* Runs on for a time, and reports on that time alone. */
@@ -230,9 +223,7 @@ static inline struct bottleneck_report bottleneck_run(struct bottleneck *network
         switch (next) {
         case ANSWER: bottleneck_deliver_answer(network); break;
         case FORWARD: report.share[bottleneck_forward(network)] += packet_share; break;
-        case TIMER:
-            bottleneck_tell(network, &network->flows[index], (struct twill_cc_event){.kind = TWILL_CC_TIMER});
-            break;
+        case TIMER: bottleneck_run_timer(network, &network->flows[index]); break;
         case SEND: bottleneck_send(network, index, &report); break;
         case END: break;
         }

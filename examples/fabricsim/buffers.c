@@ -3,11 +3,6 @@
 #include "common/cli.h"
 #include "memory.h"
 
-enum {
-    MAX_XOFF_BYTES = 1 << 30,
-    HYSTERESIS_PACKETS = 2
-};
-
 /* InfiniBand's blocks. Its 12-bit counters would cap a buffer at 128 KiB, too little for fast and long links. */
 static const struct twill_credit_config credit_config = {32, CREDIT_BLOCK_BYTES, 0, false};
 
@@ -33,28 +28,44 @@ static void init_credits(struct sim *sim)
 
 static void init_pfc(struct sim *sim)
 {
-    const uint32_t nodes = sim->topo->hosts + sim->topo->switches;
     sim->pfc = memory_alloc(sim->topo->links, sizeof *sim->pfc, "its ports");
-    sim->free_bytes = memory_alloc(nodes, sizeof *sim->free_bytes, "its ports");
-    for (uint32_t node = 0; node < nodes; node++)
-        sim->free_bytes[node] = (int64_t)sim->options->buffer_bytes;
     for (uint32_t link = 0; link < sim->topo->links; link++) {
         const struct port *port = port_at(sim, link);
         if (!port->peer)
             continue;
-        const struct twill_pfc_config *config = &port->type->model->pfc;
-        twill_pfc_rx_init(&sim->pfc[link].rx, config);
-        twill_pfc_tx_init(&sim->pfc[link].tx, config);
-        sim->free_bytes[port->node] -= config->headroom_bytes;
+        twill_pfc_rx_init(&sim->pfc[link].rx, &port->type->model->pfc);
+        twill_pfc_tx_init(&sim->pfc[link].tx, &port->type->model->pfc);
     }
-    for (uint32_t node = sim->topo->hosts; node < nodes && !sim->options->xoff_bytes; node++) {
-        if (sim->free_bytes[node] < 0) {
+}
+
+/* Each node shares what the headroom of its ports leaves of its buffer. */
+static void init_pools(struct sim *sim)
+{
+    const uint32_t nodes = sim->topo->hosts + sim->topo->switches;
+    const uint64_t buffer_bytes = sim->options->buffer_bytes;
+    uint64_t *headroom_bytes = memory_alloc(nodes, sizeof *headroom_bytes, "its ports");
+    for (uint32_t link = 0; link < sim->topo->links; link++) {
+        const struct port *port = port_at(sim, link);
+        if (port->peer)
+            headroom_bytes[port->node] += port->type->model->pfc.headroom_bytes;
+    }
+    sim->pools = memory_alloc(nodes, sizeof *sim->pools, "its ports");
+    bool warned = false;
+    for (uint32_t node = 0; node < nodes; node++) {
+        const bool fits = headroom_bytes[node] <= buffer_bytes;
+        if (!fits && !warned && node >= sim->topo->hosts) {
             cli_warn("%s needs %.0f bytes for PFC headroom alone, more than --buffer-bytes: its ports pause at once",
-                     network_name(sim->network, node),
-                     (double)sim->options->buffer_bytes - (double)sim->free_bytes[node]);
-            break;
+                     network_name(sim->network, node), (double)headroom_bytes[node]);
+            warned = true;
         }
+        struct twill_pfc_pool_config config = {.shared_bytes = fits ? buffer_bytes - headroom_bytes[node] : 0,
+                                               .alpha_q24 = (uint32_t)(sim->options->pfc_share * TWILL_Q24_ONE + 0.5),
+                                               .hysteresis_bytes = model_hysteresis_bytes(sim->model)};
+        enum twill_pfc_error error = twill_pfc_pool_init(&sim->pools[node], config);
+        if (error)
+            cli_refuse("--buffer-bytes: %s", twill_pfc_strerror(error));
     }
+    memory_free(headroom_bytes);
 }
 
 void buffers_init(struct sim *sim)
@@ -63,13 +74,15 @@ void buffers_init(struct sim *sim)
         init_credits(sim);
     else if (sim->model->overload == TWILL_CC_OVERLOAD_PFC)
         init_pfc(sim);
+    if (sim->pfc && !sim->options->xoff_bytes)
+        init_pools(sim);
 }
 
 void buffers_free(struct sim *sim)
 {
     memory_free(sim->credits);
     memory_free(sim->pfc);
-    memory_free(sim->free_bytes);
+    memory_free(sim->pools);
 }
 
 bool buffer_may_send(const struct sim *sim, const struct port *port, unsigned lane, uint32_t bytes)
@@ -89,7 +102,7 @@ bool buffer_is_full(const struct sim *sim, const struct port *port, unsigned lan
     if (sim->credits)
         return twill_credit_rx_free_blocks(&credits_of(sim, port->peer, lane)->rx) <
                twill_credit_blocks(credit_config, bytes);
-    return sim->pfc[port->peer->link].xoff_bytes[lane] != 0;
+    return twill_pfc_rx_full(&sim->pfc[port->peer->link].rx) >> lane & 1;
 }
 
 void buffer_on_send(struct sim *sim, struct port *port, struct packet *packet)
@@ -100,52 +113,34 @@ void buffer_on_send(struct sim *sim, struct port *port, struct packet *packet)
     buffer_release(sim, packet);
 }
 
-/* A share of what is free in the switch, as in a shared buffer with dynamic thresholds. */
-static uint32_t threshold_bytes(const struct sim *sim, const struct port *port)
-{
-    double bytes = sim->options->xoff_bytes ? (double)sim->options->xoff_bytes
-                                            : sim->options->pfc_share * (double)sim->free_bytes[port->node];
-    return bytes < 1 ? 1 : bytes > MAX_XOFF_BYTES ? MAX_XOFF_BYTES : (uint32_t)bytes;
-}
-
 static void tell_peer(struct sim *sim, struct port *port)
 {
     port->pause_due = true;
     port_kick(sim, port);
 }
 
-/* The threshold moves, so the headroom counts from where the lane stood when it crossed. */
 static bool accept_by_pfc(struct sim *sim, struct port *port, unsigned lane, uint32_t bytes)
 {
-    struct link_pfc *pfc = &sim->pfc[port->link];
-    struct twill_pfc_config config = port->type->model->pfc;
-    const uint32_t held_bytes = twill_pfc_rx_held_bytes(&pfc->rx, lane) + bytes;
-    const bool crosses = !pfc->xoff_bytes[lane] && held_bytes >= threshold_bytes(sim, port);
-    if (crosses)
-        pfc->xoff_bytes[lane] = held_bytes;
-    config.xoff_bytes = pfc->xoff_bytes[lane] ? pfc->xoff_bytes[lane] : held_bytes + 1;
-    if (!twill_pfc_rx_accept(&pfc->rx, &config, lane, bytes))
-        return false;
-    sim->free_bytes[port->node] -= bytes;
-    if (crosses)
+    struct twill_pfc_rx *rx = &sim->pfc[port->link].rx;
+    const struct twill_pfc_config *config = &port->type->model->pfc;
+    const unsigned full = twill_pfc_rx_full(rx);
+    bool accepted = sim->pools ? twill_pfc_pool_accept(&sim->pools[port->node], rx, config, lane, bytes)
+                               : twill_pfc_rx_accept(rx, config, lane, bytes);
+    if (twill_pfc_rx_full(rx) != full)
         tell_peer(sim, port);
-    return true;
+    return accepted;
 }
 
 static void release_by_pfc(struct sim *sim, struct port *port, unsigned lane, uint32_t bytes)
 {
-    struct link_pfc *pfc = &sim->pfc[port->link];
-    struct twill_pfc_config config = port->type->model->pfc;
-    sim->free_bytes[port->node] += bytes;
-    if (pfc->xoff_bytes[lane]) {
-        uint32_t xoff_bytes = threshold_bytes(sim, port), hysteresis_bytes = HYSTERESIS_PACKETS * sim->packet_bytes;
-        config.xon_bytes = xoff_bytes > hysteresis_bytes ? xoff_bytes - hysteresis_bytes : 0;
-    }
-    twill_pfc_rx_release(&pfc->rx, &config, lane, bytes);
-    if (pfc->xoff_bytes[lane] && twill_pfc_rx_held_bytes(&pfc->rx, lane) <= config.xon_bytes) {
-        pfc->xoff_bytes[lane] = 0;
+    struct twill_pfc_rx *rx = &sim->pfc[port->link].rx;
+    const unsigned full = twill_pfc_rx_full(rx);
+    if (sim->pools)
+        twill_pfc_pool_release(&sim->pools[port->node], rx, lane, bytes);
+    else
+        twill_pfc_rx_release(rx, &port->type->model->pfc, lane, bytes);
+    if (twill_pfc_rx_full(rx) != full)
         tell_peer(sim, port);
-    }
 }
 
 bool buffer_accept(struct sim *sim, struct port *port, struct packet *packet)

@@ -14,8 +14,7 @@ struct link_credits {
 
 struct link_pfc {
     struct twill_pfc_rx rx;
-    uint32_t xoff_bytes[TWILL_PFC_PRIORITIES]; /* where a full lane crossed the threshold; 0 if it is not full */
-    uint64_t repeat_ps;                        /* of the timer that is running */
+    uint64_t repeat_ps; /* of the timer that is running */
     struct twill_pfc_tx tx;
 };
 

@@ -135,6 +135,11 @@ static void model_pfc(const struct model *model, struct wire_model *wire_model, 
     uint32_t round_trip_ns = (uint32_t)((double)wire->delay_ps / 500 + model->options->switch_ns) + 2;
     pfc->headroom_bytes =
         twill_pfc_headroom_bytes((struct twill_pfc_link){wire->rate_bps, 0, packet_bytes, round_trip_ns, 0});
+    if (model->options->xoff_bytes) {
+        pfc->xoff_bytes = (uint32_t)model->options->xoff_bytes;
+        pfc->xon_bytes =
+            (uint32_t)(most(pfc->xoff_bytes, model_hysteresis_bytes(model)) - model_hysteresis_bytes(model));
+    }
     pfc->watchdog_ns = 0; /* it would hide a deadlock */
     if (model->overload == TWILL_CC_OVERLOAD_PFC && pfc->headroom_bytes > 1u << 30)
         cli_refuse("a link is too long and fast for PFC: it needs over 1 GiB of headroom");

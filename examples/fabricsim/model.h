@@ -62,6 +62,9 @@ static inline uint32_t model_packet_bytes(const struct model *model)
     return model->framing.payload_bytes + model->framing.header_bytes;
 }
 
+/* From PFC's XOFF down to XON. */
+static inline uint32_t model_hysteresis_bytes(const struct model *model) { return 2 * model_packet_bytes(model); }
+
 static inline bool model_is_lossless(const struct model *model)
 {
     return model->overload == TWILL_CC_OVERLOAD_PFC || model->overload == TWILL_CC_OVERLOAD_CREDITS;

@@ -166,12 +166,13 @@ static void trace_flow(struct sim *sim, struct connection *connection)
 {
     FILE *trace = sim->monitor->trace;
     double bits = 8 * (double)(connection->delivered_bytes - connection->traced_bytes);
+    const struct twill_cc_decision decision = twill_sender_decision(&connection->sender);
     connection->traced_bytes = connection->delivered_bytes;
     fprintf(trace, "%.3f,%u,%u,%u,%.3f,%.3f,", (double)sim_now_ps(sim) / 1e6, connection->flow,
             network_number(sim->network, connection->source), network_number(sim->network, connection->destination),
-            (double)connection->decision.rate_bps / 1e9, 1000 * bits / (double)sim->monitor->trace_period_ps);
-    if (connection->decision.window_bytes != TWILL_CC_NO_WINDOW)
-        fprintf(trace, "%" PRIu64, connection->decision.window_bytes);
+            (double)decision.rate_bps / 1e9, 1000 * bits / (double)sim->monitor->trace_period_ps);
+    if (decision.window_bytes != TWILL_CC_NO_WINDOW)
+        fprintf(trace, "%" PRIu64, decision.window_bytes);
     const struct port *port =
         sim->options->watch ? sim->monitor->port : last_hop(sim, connection->destination, connection->source);
     uint64_t pauses = sim->pfc && connection->port ? sim->pfc[connection->port->link].tx.counters.pauses : 0;

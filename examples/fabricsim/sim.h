@@ -28,7 +28,7 @@ struct sim {
     struct twill_vlarb *arbiters; /* by link, if there is more than one lane */
     struct link_credits *credits; /* by link and lane */
     struct link_pfc *pfc;         /* by link */
-    int64_t *free_bytes;          /* pfc: by node, what is left of the shared buffer */
+    struct twill_pfc_pool *pools; /* pfc, unless the threshold is fixed: by node */
 
     /* flows.c */
     struct trigger *triggers;

@@ -1,5 +1,6 @@
 #include "transport.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "flows.h"
@@ -46,16 +47,13 @@ static inline bool next_bytes(const struct sim *sim, const struct connection *co
 
 static inline bool window_allows(const struct connection *connection, uint32_t bytes)
 {
-    const uint64_t in_flight_bytes = twill_sack_tx_in_flight_bytes(&connection->tx);
-    const uint32_t needed_bytes = connection->config->fabric.whole_packets ? bytes : 1;
-    return in_flight_bytes == 0 || in_flight_bytes + needed_bytes <= connection->decision.window_bytes;
+    return twill_sender_window_allows(&connection->sender, twill_sack_tx_in_flight_bytes(&connection->tx), bytes);
 }
 
 /* A window that has just shrunk can leave too little in flight to draw an ACK. One more packet then asks for it. */
 static inline bool must_ask_for_ack(const struct connection *connection)
 {
-    return !connection->asked_for_ack &&
-           twill_sack_tx_in_flight_bytes(&connection->tx) < connection->config->fabric.ack_bytes;
+    return !connection->asked_for_ack && twill_sack_tx_in_flight_bytes(&connection->tx) < connection->ack_bytes;
 }
 
 /* Among many flows of one host the turns are so rare that a packet would time out before enough follow to draw an ACK.
@@ -64,7 +62,7 @@ static inline bool turns_are_rare(const struct sim *sim, const struct connection
 {
     const double waited_ns = (double)(sim_now_ns(sim) - connection->queued_ns);
     return sim->model->timeout_ns &&
-           2 * waited_ns * connection->config->fabric.ack_bytes > (double)sim->model->timeout_ns * sim->packet_bytes;
+           2 * waited_ns * connection->ack_bytes > (double)sim->model->timeout_ns * sim->packet_bytes;
 }
 
 static inline void arm(struct sim *sim, const struct connection *connection, uint64_t *armed_ps, uint64_t due_ns,
@@ -83,9 +81,8 @@ static inline uint32_t ready_bytes(struct sim *sim, struct connection *connectio
     uint32_t bytes;
     if (!next_bytes(sim, connection, &bytes) || (!window_allows(connection, bytes) && !must_ask_for_ack(connection)))
         return 0;
-    if (connection->decision.rate_bps < connection->port_bps &&
-        !twill_pacer_ready(&connection->pacer, sim_now_ns(sim))) {
-        arm(sim, connection, &connection->pace_ps, twill_pacer_deadline_ns(&connection->pacer), EVENT_FLOW_PACE);
+    if (!twill_sender_ready(&connection->sender, sim_now_ns(sim))) {
+        arm(sim, connection, &connection->pace_ps, twill_sender_ready_ns(&connection->sender), EVENT_FLOW_PACE);
         return 0;
     }
     return wire_bytes_of(sim, bytes);
@@ -129,7 +126,8 @@ static void leave_turns(struct connection *connection)
 
 static inline void arm_timer(struct sim *sim, struct connection *connection)
 {
-    uint64_t loss_ns = twill_sack_tx_deadline_ns(&connection->tx), cc_ns = connection->decision.deadline_ns;
+    uint64_t loss_ns = twill_sack_tx_deadline_ns(&connection->tx);
+    uint64_t cc_ns = twill_sender_deadline_ns(&connection->sender, false);
     /* A controller's deadline that does not move on must not stop the clock. */
     cc_ns = cc_ns > sim_now_ns(sim) ? cc_ns : sim_now_ns(sim) + 1;
     arm(sim, connection, &connection->timer_ps, loss_ns < cc_ns ? loss_ns : cc_ns, EVENT_FLOW_TIMER);
@@ -138,13 +136,7 @@ static inline void arm_timer(struct sim *sim, struct connection *connection)
 static void tell_controller(struct sim *sim, struct connection *connection, struct twill_cc_event *event)
 {
     event->in_flight_bytes = twill_sack_tx_in_flight_bytes(&connection->tx);
-    connection->decision = twill_cc_on_event(&connection->cc, connection->config, sim_now_ns(sim), event);
-    twill_pacer_set_rate(&connection->pacer, connection->decision.rate_bps);
-}
-
-static void reset_pacer(struct connection *connection)
-{
-    twill_pacer_init(&connection->pacer, twill_pacer_config_smooth(connection->decision.rate_bps));
+    twill_sender_on_event(&connection->sender, sim_now_ns(sim), event);
 }
 
 static uint32_t event_bytes(struct twill_sack_outcome outcome)
@@ -195,12 +187,7 @@ struct packet *transport_take(struct sim *sim, struct lane *lane)
     if (sim->model->telemetry)
         packet->telemetry->hop_count = packet->telemetry->path_id = 0;
 
-    /* At the line rate the port keeps the pace, and the pacer need only know of the last packet. */
-    if (connection->decision.rate_bps >= connection->port_bps)
-        reset_pacer(connection);
-    twill_pacer_on_send(&connection->pacer, now_ns, packet->bytes);
-    if (connection->config->fabric.send_events)
-        tell_controller(sim, connection, &(struct twill_cc_event){.kind = TWILL_CC_SEND, .bytes = sent.bytes});
+    twill_sender_on_send(&connection->sender, now_ns, sent.bytes, twill_sack_tx_in_flight_bytes(&connection->tx));
     packet->wants_ack = is_resend || !next_bytes(sim, connection, &bytes) || !window_allows(connection, bytes) ||
                         turns_are_rare(sim, connection);
     connection->asked_for_ack = packet->wants_ack;
@@ -285,8 +272,7 @@ void transport_on_timer(struct sim *sim, uint32_t flow)
     sim->results->totals.timeouts += lost.timeouts ? lost.packets : 0;
     if (lost.packets)
         tell_controller(sim, connection, &loss);
-    if (connection->decision.deadline_ns <= sim_now_ns(sim))
-        tell_controller(sim, connection, &(struct twill_cc_event){.kind = TWILL_CC_TIMER});
+    twill_sender_on_timer(&connection->sender, sim_now_ns(sim), twill_sack_tx_in_flight_bytes(&connection->tx));
     arm_timer(sim, connection);
     join_turns(sim, connection);
 }
@@ -346,7 +332,7 @@ static void on_data(struct sim *sim, struct connection *connection, struct packe
     const bool is_asked = packet->wants_ack || (connection->owes_ack && !has_gap);
     connection->owes_ack = (connection->owes_ack || packet->wants_ack) && has_gap;
     connection->unreported_bytes += packet->bytes;
-    if (is_first || !is_new || is_asked || packet->marked || connection->unreported_bytes >= connection->ack_bytes)
+    if (is_first || !is_new || is_asked || packet->marked || connection->unreported_bytes >= connection->rx_ack_bytes)
         acknowledge(sim, connection, packet);
     else
         packet_free(&sim->pool, packet);
@@ -387,7 +373,6 @@ static void choose_port(struct sim *sim, struct connection *connection, bool has
     if (has_path) {
         struct twill_topo_end end = {connection->source, routing_next(&sim->routing, connection->source, &header).port};
         connection->port = port_of(sim, end);
-        connection->port_bps = connection->port->type->model->cc.path.line_bps;
     } else {
         arm(sim, connection, &connection->timer_ps, 0, EVENT_FLOW_TIMER);
     }
@@ -425,13 +410,12 @@ static struct connection *new_connection(const struct model *model, uint64_t pac
     return connection;
 }
 
-static void start_controller(struct connection *connection, const struct twill_cc_config *config)
+static void start_sender(const struct sim *sim, struct connection *connection, const struct twill_cc_config *cc)
 {
-    connection->config = config;
-    connection->ack_bytes = config->fabric.ack_bytes;
-    twill_cc_init(&connection->cc, config);
-    connection->decision = twill_cc_last_decision(&connection->cc, config);
-    reset_pacer(connection);
+    struct twill_sender_config config = {.cc = cc, .header_bytes = wire_bytes_of(sim, 0), .port_keeps_pace = true};
+    if (twill_sender_init(&connection->sender, config))
+        abort(); /* the model has checked all of it */
+    connection->ack_bytes = connection->rx_ack_bytes = cc->fabric.ack_bytes;
 }
 
 void transport_open(struct sim *sim, uint32_t index)
@@ -457,7 +441,7 @@ void transport_open(struct sim *sim, uint32_t index)
     flow->ideal_ps =
         path.packet_ps + path.ack_ps + (uint64_t)(8e12 * (double)(wire_bytes - first_bytes) / (double)path.slowest_bps);
     choose_port(sim, connection, path.exists);
-    start_controller(connection, &sim->model->wires[path.exists ? path.nic - sim->network->wires : 0].cc);
+    start_sender(sim, connection, &sim->model->wires[path.exists ? path.nic - sim->network->wires : 0].cc);
     arm_timer(sim, connection);
     join_turns(sim, connection);
 }
@@ -465,10 +449,10 @@ void transport_open(struct sim *sim, uint32_t index)
 void transport_close(struct sim *sim, struct connection *connection)
 {
     struct twill_cc_counters *total = &sim->results->totals.cc;
-    total->events += connection->cc.counters.events;
-    total->congested += connection->cc.counters.congested;
-    total->cuts += connection->cc.counters.cuts;
-    total->increases += connection->cc.counters.increases;
+    total->events += connection->sender.cc.counters.events;
+    total->congested += connection->sender.cc.counters.congested;
+    total->cuts += connection->sender.cc.counters.cuts;
+    total->increases += connection->sender.cc.counters.increases;
     leave_turns(connection);
     struct connection *last = sim->open[--sim->open_count];
     last->open_index = connection->open_index;

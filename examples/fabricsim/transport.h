@@ -1,8 +1,8 @@
-/* The two ends of a flow: cc.h says how much may go, pacer.h when, and sack.h what. */
+/* The two ends of a flow: sender.h says how much may go and when, and sack.h what. */
 #ifndef FABRICSIM_TRANSPORT_H
 #define FABRICSIM_TRANSPORT_H
 
-#include <twill/cc/pacer.h>
+#include <twill/cc/sender.h>
 #include <twill/rdma/sack.h>
 
 #include "ports.h"
@@ -12,9 +12,6 @@ struct connection {
     /* The sender */
     struct connection *next_ready; /* in its lane's ring; NULL outside it */
     struct port *port;             /* NULL while there is no route */
-    const struct twill_cc_config *config;
-    struct twill_cc_decision decision;
-    uint64_t port_bps; /* below it, the pacer is needed */
     uint64_t unsent_packets, unacked_packets;
     uint64_t pace_ps, timer_ps; /* of the events that it waits for */
     uint64_t last_rtt_ns;
@@ -22,19 +19,20 @@ struct connection {
     uint32_t flow, source, destination, entropy;
     uint32_t last_payload_bytes;
     uint32_t open_index;
-    uint32_t timeouts; /* rounds of them since the last answer */
+    uint32_t timeouts;  /* rounds of them since the last answer */
+    uint32_t ack_bytes; /* the receiver answers after this many */
     uint8_t lane;
     bool asked_for_ack; /* with its latest packet */
-    struct twill_pacer pacer;
     struct twill_sack_tx tx;
-    struct twill_cc cc; /* last, since an algorithm uses only its start */
+    struct twill_sender sender; /* last, since an algorithm uses only its start */
 
     /* The receiver */
     _Alignas(CACHE_LINE_BYTES) struct twill_sack_rx rx;
     uint64_t missing_packets, delivered_bytes;
     uint64_t traced_bytes; /* delivered at the last sample */
-    uint32_t unreported_bytes, ack_bytes;
-    bool owes_ack; /* one was asked for across a gap, and another is due when that closes */
+    uint32_t unreported_bytes;
+    uint32_t rx_ack_bytes; /* a copy, in the receiver's cache line */
+    bool owes_ack;         /* one was asked for across a gap, and another is due when that closes */
 };
 
 static inline void prefetch_bytes(const void *first, size_t bytes)
@@ -50,7 +48,7 @@ static inline void transport_prefetch(const struct connection *connection, bool 
     if (as_receiver) {
         prefetch_bytes(&connection->rx, sizeof *connection - offsetof(struct connection, rx) + two_lines);
     } else {
-        prefetch_bytes(connection, offsetof(struct connection, cc) + two_lines);
+        prefetch_bytes(connection, offsetof(struct connection, sender.cc) + two_lines);
         prefetch_bytes((const char *)(connection + 1) + CACHE_LINE_BYTES, two_lines + CACHE_LINE_BYTES);
     }
 }

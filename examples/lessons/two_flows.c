@@ -1,5 +1,5 @@
 /* Two flows find their shares of one link. Nothing here depends on the algorithm: common/bottleneck.h shows the few
- * lines with which a sender feeds events to cc.h and obeys its decisions. */
+ * lines with which a flow drives sender.h. */
 #include <math.h>
 
 #include "common/bottleneck.h"
@@ -83,7 +83,7 @@ static void summarize(FILE *file, const struct history *history, const struct bo
             last_quarter_mean(history->queue_us));
     fprintf(file, "flow     Gb/s congested       cuts  increases\n");
     for (int i = 0; i < 2; i++) {
-        struct twill_cc_counters counters = network->flows[i].cc.counters;
+        struct twill_cc_counters counters = network->flows[i].sender.cc.counters;
         fprintf(file, "%-6s %6.1f %9llu %10llu %10llu\n", i == 0 ? "first" : "second",
                 last_quarter_mean(history->gbps[i]), (unsigned long long)counters.congested,
                 (unsigned long long)counters.cuts, (unsigned long long)counters.increases);

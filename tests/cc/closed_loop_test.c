@@ -111,7 +111,7 @@ Test(closed_loop, on_an_incast_each_algorithm_acts_and_no_two_agree)
     for (size_t i = 0; i < COUNT_OF(queues); i++) {
         struct bottleneck *network = network_of(twill_cc_algorithm_at(i)->name, 100, 16);
         queues[i] = bottleneck_run(network, 10 * MS).mean_queue_ns;
-        struct twill_cc_counters counters = network->flows[0].cc.counters;
+        struct twill_cc_counters counters = network->flows[0].sender.cc.counters;
         bool controls = strcmp(network->config.algorithm->name, "none") != 0;
         CHECK(counters.events > 1000 && (counters.cuts > 0) == controls && (counters.increases > 0) == controls);
         CHECK_EQ(counters.congested > 0, network->config.fabric.marking != TWILL_CC_MARKING_NONE);

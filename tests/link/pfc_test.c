@@ -285,3 +285,83 @@ Test(pfc, bad_configs_are_refused_with_their_cause)
     for (int i = 0; i < 4; i++)
         CHECK_EQ(twill_pfc_config_check(&bad[i]), TWILL_PFC_ERR_LINE_RATE + i);
 }
+
+/* The quanta that IEEE 802.3, 31B.3.7 gives a sender to stop in; from 10 Gb/s up, as SONiC's buffer scripts list them.
+ */
+Test(pfc, the_preset_loses_nothing_to_the_slowest_sender_allowed)
+{
+    static const uint32_t mbps_and_quanta[][2] = {{100, 1},      {1000, 2},     {10000, 67},
+                                                  {25000, 80},   {40000, 118},  {50000, 147},
+                                                  {100000, 394}, {200000, 453}, {400000, 905}};
+    for (size_t i = 0; i < COUNT_OF(mbps_and_quanta); i++) {
+        const uint32_t mbps = mbps_and_quanta[i][0], stop_ns = mbps_and_quanta[i][1] * 512000 / mbps + 1;
+        const struct twill_pfc_link link = {mbps * 1000000ull, 3, 1522, stop_ns, 0};
+        const struct twill_pfc_config config = twill_pfc_config_ethernet(link.line_bps, 3, 1522);
+        CHECKF(config.headroom_bytes >= twill_pfc_headroom_bytes(link), "%u Mb/s", mbps);
+        for (uint64_t seed = 0; seed < 20; seed++) {
+            struct outcome outcome = run_link(link, config, seed % 2 ? 1522 : 0, 1e-9, 4e9 / mbps, seed);
+            CHECKF(outcome.drops == 0 && outcome.pauses == 1, "%u Mb/s, seed %d", mbps, (int)seed);
+        }
+    }
+}
+
+static const struct twill_pfc_config pooled_port = {
+    .line_bps = 100000000000, .xoff_bytes = 1, .headroom_bytes = 5000, .pause_quanta = 100, .priorities = 0x7f};
+
+/* Choudhury and Hahne: n congested queues settle at alpha * B / (1 + n * alpha) each. */
+Test(pfc, congested_ports_take_the_papers_share_of_a_pool)
+{
+    enum {
+        FRAME = 100,
+        SHARED = 9000000
+    };
+    for (unsigned ports = 1; ports <= 9; ports += 4) {
+        for (uint32_t eighths = 1; eighths <= 64; eighths *= 8) {
+            struct twill_pfc_pool pool;
+            struct twill_pfc_rx rx[9];
+            CHECK(!twill_pfc_pool_init(&pool, (struct twill_pfc_pool_config){SHARED, eighths << 21, 2 * FRAME}));
+            for (unsigned i = 0; i < ports; i++)
+                CHECK(!twill_pfc_rx_init(&rx[i], &pooled_port));
+            for (unsigned turn = 0; turn < 2 * SHARED / FRAME; turn++)
+                if (!twill_pfc_rx_full(&rx[turn % ports]))
+                    CHECK(twill_pfc_pool_accept(&pool, &rx[turn % ports], &pooled_port, 3, FRAME));
+            const double alpha = eighths / 8.0, share = alpha * SHARED / (1 + ports * alpha);
+            for (unsigned i = 0; i < ports; i++)
+                CHECK(twill_pfc_rx_full(&rx[i]) == 1 << 3 &&
+                      fabs(twill_pfc_rx_held_bytes(&rx[i], 3) - share) < 9 * FRAME);
+        }
+    }
+}
+
+Test(pfc, a_pool_keeps_the_headroom_and_the_hysteresis)
+{
+    struct twill_pfc_pool pool;
+    struct twill_pfc_rx first, second;
+    CHECK(!twill_pfc_pool_init(&pool, (struct twill_pfc_pool_config){20000, 1 << 24, 1000}));
+    CHECK(!twill_pfc_rx_init(&first, &pooled_port) && !twill_pfc_rx_init(&second, &pooled_port));
+    CHECK(twill_pfc_pool_accept(&pool, &first, &pooled_port, 2, 9000) && !twill_pfc_rx_full(&first));
+    CHECK(twill_pfc_pool_accept(&pool, &second, &pooled_port, 2, 10999) && twill_pfc_pool_xoff_bytes(&pool) == 1);
+
+    /* The threshold has fallen far below what the first port holds, and then the pool is overdrawn. */
+    CHECK(twill_pfc_pool_accept(&pool, &first, &pooled_port, 2, 100) && twill_pfc_rx_full(&first) == 4);
+    CHECK(twill_pfc_pool_accept(&pool, &first, &pooled_port, 2, 4900) && twill_pfc_pool_xoff_bytes(&pool) == 1);
+    CHECK(!twill_pfc_pool_accept(&pool, &first, &pooled_port, 2, 1));
+    CHECK(!twill_pfc_pool_accept(&pool, &second, &pooled_port, 7, 64)); /* lossy */
+
+    twill_pfc_pool_release(&pool, &second, 2, 10999);
+    twill_pfc_pool_release(&pool, &first, 2, 4499); /* it holds 9501, and XON is 9499 */
+    CHECK(twill_pfc_rx_full(&first) == 4 && twill_pfc_pool_xoff_bytes(&pool) == 10499);
+    twill_pfc_pool_release(&pool, &first, 2, 1);
+    CHECK(twill_pfc_rx_full(&first) == 0);
+}
+
+Test(pfc, the_limits_of_a_pool)
+{
+    struct twill_pfc_pool pool;
+    CHECK_EQ(twill_pfc_pool_init(&pool, (struct twill_pfc_pool_config){1000, 0, 0}), TWILL_PFC_ERR_THRESHOLDS);
+    CHECK_EQ(twill_pfc_pool_init(&pool, (struct twill_pfc_pool_config){1ull << 40, 1, 0}), TWILL_PFC_ERR_THRESHOLDS);
+    CHECK(!twill_pfc_pool_init(&pool, (struct twill_pfc_pool_config){(1ull << 40) - 1, UINT32_MAX, 0}));
+    CHECK_EQ(twill_pfc_pool_xoff_bytes(&pool), 1u << 30);
+    CHECK(!twill_pfc_pool_init(&pool, (struct twill_pfc_pool_config){(1ull << 40) - 1, 3, 0}));
+    CHECK_EQ(twill_pfc_pool_xoff_bytes(&pool), 3 * 65536 - 1);
+}

@@ -38,6 +38,7 @@
 #include "known/route.h"
 #include "known/rsfec.h"
 #include "known/sack.h"
+#include "known/sender.h"
 #include "known/spsc.h"
 #include "known/swift.h"
 #include "known/timely.h"
@@ -83,6 +84,7 @@
     X(route) \
     X(rsfec) \
     X(sack) \
+    X(sender) \
     X(spsc) \
     X(swift) \
     X(timely) \

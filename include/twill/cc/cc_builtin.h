@@ -90,6 +90,20 @@ TWILL_PRIVATE bool twill_cc_is_marked_ack_(const struct twill_cc_event *event)
     return event->kind == TWILL_CC_ACK && event->marked;
 }
 
+/* DCTCP and NSCC read marks from ACKs, but a queue pair's come as CNPs. Each CNP marks one packet's worth of the bytes
+ * that are acknowledged next. Returns how many of this event's bytes that makes marked. */
+TWILL_PRIVATE uint32_t twill_cc_notified_bytes_(uint64_t *pending_bytes, const struct twill_cc_event *event,
+                                                uint32_t mtu_bytes)
+{
+    if (event->kind == TWILL_CC_NOTIFY)
+        *pending_bytes += mtu_bytes;
+    if (event->kind != TWILL_CC_ACK || *pending_bytes == 0)
+        return 0;
+    uint32_t bytes = (uint32_t)twill_least_(*pending_bytes, event->bytes);
+    *pending_bytes = twill_least_(*pending_bytes - bytes, event->in_flight_bytes); /* no more can have been marked */
+    return bytes;
+}
+
 /* ---- dcqcn ---- */
 
 TWILL_PRIVATE void twill_cc_dcqcn_configure_(void *settings, struct twill_cc_fabric *fabric, size_t preset,
@@ -121,9 +135,10 @@ TWILL_PRIVATE void twill_cc_dcqcn_on_event_(void *state, const void *settings, u
 {
     struct twill_cc_dcqcn_state_ *flow = (struct twill_cc_dcqcn_state_ *)state;
     const struct twill_dcqcn_config *config = (const struct twill_dcqcn_config *)settings;
-    bool cnp = twill_cc_is_marked_ack_(event) ? twill_dcqcn_rx_on_mark(&flow->limiter, config, now_ns)
-                                              : twill_dcqcn_rx_on_timer(&flow->limiter, config, now_ns);
-    if (cnp || event->kind == TWILL_CC_NOTIFY)
+    bool is_mark = event->marked && (event->kind == TWILL_CC_ACK || event->kind == TWILL_CC_NOTIFY);
+    bool cnp = is_mark ? twill_dcqcn_rx_on_mark(&flow->limiter, config, now_ns)
+                       : twill_dcqcn_rx_on_timer(&flow->limiter, config, now_ns);
+    if (cnp || (event->kind == TWILL_CC_NOTIFY && !is_mark))
         twill_dcqcn_on_cnp(&flow->sender, config, now_ns);
     if (event->kind == TWILL_CC_SEND)
         twill_dcqcn_on_send(&flow->sender, config, now_ns, event->bytes);
@@ -365,15 +380,27 @@ TWILL_PRIVATE const char *twill_cc_dctcp_check_(const void *settings)
     return error == TWILL_DCTCP_OK ? NULL : twill_dctcp_strerror(error);
 }
 
+struct twill_cc_dctcp_state_ {
+    struct twill_dctcp sender;
+    uint64_t notified_bytes;
+};
+
 TWILL_PRIVATE void twill_cc_dctcp_on_event_(void *state, const void *settings, uint64_t now_ns,
                                             const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
-    struct twill_dctcp *flow = (struct twill_dctcp *)state;
+    struct twill_cc_dctcp_state_ *both = (struct twill_cc_dctcp_state_ *)state;
+    struct twill_dctcp *flow = &both->sender;
     const struct twill_dctcp_config *config = (const struct twill_dctcp_config *)settings;
+    const uint32_t notified_bytes = twill_cc_notified_bytes_(&both->notified_bytes, event, config->mtu_bytes);
     (void)now_ns;
     if (event->kind == TWILL_CC_ACK) {
-        struct twill_dctcp_ack ack = {event->in_flight_bytes, event->bytes, event->marked};
-        twill_dctcp_on_ack(flow, config, &ack);
+        /* Alpha is a share of bytes, so an ACK that CNPs mark only in part counts as two. */
+        struct twill_dctcp_ack ack = {event->in_flight_bytes, event->bytes - notified_bytes, event->marked};
+        struct twill_dctcp_ack notified = {event->in_flight_bytes + ack.bytes, notified_bytes, true};
+        if (notified_bytes != 0)
+            twill_dctcp_on_ack(flow, config, &notified);
+        if (notified_bytes == 0 || ack.bytes != 0)
+            twill_dctcp_on_ack(flow, config, &ack);
     } else if (event->kind == TWILL_CC_LOSS || event->kind == TWILL_CC_TRIM) {
         twill_dctcp_on_loss(flow, config, event->in_flight_bytes);
     } else if (event->kind == TWILL_CC_TIMEOUT) {
@@ -402,7 +429,7 @@ TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_dctcp_(void)
         TWILL_CC_COUNT_(dctcp, base_rtt_ns, "rate: bytes in flight are the rate times this"),
     };
     static const struct twill_cc_algorithm algorithm =
-        TWILL_CC_BUILTIN_(dctcp, struct twill_dctcp, "a window or a rate, from the share of marked packets");
+        TWILL_CC_BUILTIN_(dctcp, struct twill_cc_dctcp_state_, "a window or a rate, from the share of marked packets");
     return &algorithm;
 }
 
@@ -434,12 +461,19 @@ TWILL_PRIVATE const char *twill_cc_nscc_check_(const void *settings)
     return error == TWILL_NSCC_OK ? NULL : twill_nscc_strerror(error);
 }
 
+struct twill_cc_nscc_state_ {
+    struct twill_nscc sender;
+    uint64_t notified_bytes;
+};
+
 TWILL_PRIVATE void twill_cc_nscc_on_event_(void *state, const void *settings, uint64_t now_ns,
                                            const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
-    struct twill_nscc *flow = (struct twill_nscc *)state;
+    struct twill_cc_nscc_state_ *both = (struct twill_cc_nscc_state_ *)state;
+    struct twill_nscc *flow = &both->sender;
     const struct twill_nscc_config *config = (const struct twill_nscc_config *)settings;
-    struct twill_nscc_feedback feedback = {event->rtt_ns, event->in_flight_bytes, event->bytes, event->marked};
+    const bool marked = twill_cc_notified_bytes_(&both->notified_bytes, event, config->mtu_bytes) != 0 || event->marked;
+    struct twill_nscc_feedback feedback = {event->rtt_ns, event->in_flight_bytes, event->bytes, marked};
     if (event->kind == TWILL_CC_ACK)
         twill_nscc_on_ack(flow, config, now_ns, &feedback);
     else if (event->kind == TWILL_CC_TRIM)
@@ -475,8 +509,8 @@ TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_nscc_(void)
         TWILL_CC_FRACTION_(nscc, delay_weight, "of the newest delay in the average"),
         TWILL_CC_FRACTION_(nscc, adapt_gate, "quick adapt needs less of the largest window delivered"),
     };
-    static const struct twill_cc_algorithm algorithm =
-        TWILL_CC_BUILTIN_(nscc, struct twill_nscc, "a window, from delay and marks on sprayed paths (Ultra Ethernet)");
+    static const struct twill_cc_algorithm algorithm = TWILL_CC_BUILTIN_(
+        nscc, struct twill_cc_nscc_state_, "a window, from delay and marks on sprayed paths (Ultra Ethernet)");
     return &algorithm;
 }
 

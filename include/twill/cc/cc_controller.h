@@ -78,11 +78,14 @@ struct twill_cc_event {
     uint64_t endpoint_ns;                         /* the part of rtt_ns that was spent in the hosts */
     const struct twill_hpcc_telemetry *telemetry; /* NULL for none */
     uint32_t hops;                                /* switches on the way there */
-    bool marked;                                  /* the packet arrived with ECN or FECN set */
-    bool app_limited;                             /* the sender uses under 80% of its rate */
+    /* ACK: the packet arrived with ECN or FECN set. NOTIFY: the receiver may send one for every mark, so DCQCN's least
+     * gap between CNPs is yet to be applied. */
+    bool marked;
+    bool app_limited; /* the sender uses under 80% of its rate */
 };
 
-/* Send when a pacer at rate_bps allows it and fewer than window_bytes are in flight. Neither is ever 0. */
+/* Send when a pacer at rate_bps allows it and fewer than window_bytes (cwnd) are in flight; but see whole_packets
+ * below. Neither is ever 0. sender.h obeys a decision for you. */
 struct twill_cc_decision {
     uint64_t rate_bps;
     uint64_t window_bytes;

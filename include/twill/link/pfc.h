@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/link/pfc.h 0.2: PAUSE and priority flow control (PFC), which make Ethernet lossless.
+ * twill/link/pfc.h 0.2: PAUSE (IEEE 802.3x) and priority flow control (PFC, IEEE 802.1Qbb): lossless Ethernet.
  *
  * When a receiver's buffer for a priority reaches XOFF it asks the sender to pause, and when it has drained to XON, to
  * resume. Headroom above XOFF takes what is on its way meanwhile. `_rx` is the end that receives data and sends pause
- * frames; `_tx` is the end that obeys them, and has a watchdog against a peer that never lets it resume.
+ * frames; `_tx` is the end that obeys them, and has a watchdog against a peer that never lets it resume. The ports of a
+ * switch may share one buffer, a `_pool`, with dynamic thresholds (Choudhury and Hahne).
  *
  *     struct twill_pfc_config config = twill_pfc_config_ethernet(100000000000, 100, 4200);  // 100G, 100 m, MTU
  *     struct twill_pfc_rx rx;
  *     struct twill_pfc_tx tx;
- *     assert(!twill_pfc_rx_init(&rx, &config) && !twill_pfc_tx_init(&tx, &config));
+ *     if (twill_pfc_rx_init(&rx, &config) || twill_pfc_tx_init(&tx, &config))
+ *         return 1;
  *
  *     struct twill_pfc_frame frame;
  *     while (!twill_pfc_rx_next_frame(&rx, &config, 0, &frame))
@@ -17,13 +19,15 @@
  *     uint8_t wire[TWILL_PFC_FRAME_BYTES];
  *     twill_pfc_frame_build(wire, sizeof wire, &frame);
  *
- *     assert(!twill_pfc_frame_parse(&frame, wire, sizeof wire));   // at the other end
+ *     if (twill_pfc_frame_parse(&frame, wire, sizeof wire))        // at the other end
+ *         return 1;
  *     twill_pfc_tx_on_frame(&tx, &config, 500, &frame);
  *     assert(twill_pfc_tx_paused(&tx, 600) == 1 << 3);
  *
  * PAUSE frames are checked against a hardware capture, and PFC frames against Wireshark's reading of ours.
  *
- * Needs: nothing. Threads: one per struct; a config may be shared. Knobs: TWILL_API, TWILL_ASSERT, TWILL_DIV64.
+ * Needs: nothing. Threads: one per struct, and one for all the ports of a pool; a config may be shared.
+ * Knobs: TWILL_API, TWILL_ASSERT, TWILL_DIV64.
  */
 #ifndef TWILL_LINK_PFC_H
 #define TWILL_LINK_PFC_H 200
@@ -82,10 +86,10 @@ struct twill_pfc_frame {
     uint16_t quanta[TWILL_PFC_PRIORITIES];
 };
 
-/* Thresholds hold for each priority. They may change between calls, as in a shared buffer with dynamic thresholds. If
- * XOFF falls below what a priority holds, its next frame pauses it, and the headroom counts from there. */
+/* Thresholds hold for each priority. They may change between calls. If XOFF falls below what a priority holds, its next
+ * frame pauses it, and the headroom counts from there. */
 struct twill_pfc_config {
-    uint64_t line_bps;
+    uint64_t line_bps;              /* the MAC's data rate, without FEC: data_bps in rates.h */
     uint32_t xoff_bytes, xon_bytes; /* pause at or above; resume at or below */
     uint32_t headroom_bytes;
     uint16_t pause_quanta; /* asked for at a time, and asked for again when half has passed */
@@ -97,11 +101,24 @@ struct twill_pfc_config {
 };
 
 struct twill_pfc_link {
-    uint64_t line_bps;
+    uint64_t line_bps; /* the data rate */
     uint32_t cable_metres;
     uint32_t mtu_bytes;   /* the largest frame, either way */
     uint32_t response_ns; /* both ends' MAC, PHY and FEC delays, both ways, and the sender's reaction */
     uint32_t cell_bytes;  /* if the buffer rounds each frame up to whole cells; else 0 */
+};
+
+/* XOFF = alpha * (shared_bytes - all that the ports hold), from 1 byte to 1 GiB. A lone priority can so take
+ * alpha / (1 + alpha) of the buffer, and each of n congested ones alpha / (1 + n * alpha). */
+struct twill_pfc_pool_config {
+    uint64_t shared_bytes;     /* the buffer less the headroom of every port and lossless priority; below 2^40 */
+    uint32_t alpha_q24;        /* times 2^24, and not 0: 1 << 21 is the usual 1/8 */
+    uint32_t hysteresis_bytes; /* XON is this far below XOFF */
+};
+
+struct twill_pfc_pool { /* all private */
+    struct twill_pfc_pool_config config_;
+    uint64_t held_bytes_; /* headroom in use included, so it may pass shared_bytes */
 };
 
 struct twill_pfc_rx_counters {
@@ -139,8 +156,9 @@ struct twill_pfc_tx {
  * With cells, frames are of the size that wastes most. Saturates. */
 TWILL_API uint32_t twill_pfc_headroom_bytes(struct twill_pfc_link link);
 
-/* All priorities lossless, with headroom for a response of 2.4 us. XON is as large as the headroom, so that the buffer
- * does not run dry while the sender resumes, and XOFF is two frames above it. The watchdog trips after 200 ms. */
+/* All priorities lossless, with headroom for a response of 2.4 us; below 25 Gb/s, for as many bytes as that is at 25,
+ * since a slow sender may take over 60 quanta to stop. XON is as large as the headroom, so that the buffer does not run
+ * dry while the sender resumes, and XOFF is two frames above it. The watchdog trips after 200 ms. */
 TWILL_API struct twill_pfc_config twill_pfc_config_ethernet(uint64_t line_bps, uint32_t cable_metres,
                                                             uint32_t mtu_bytes);
 TWILL_API enum twill_pfc_error twill_pfc_config_check(const struct twill_pfc_config *config);
@@ -155,6 +173,7 @@ TWILL_API size_t twill_pfc_frame_build(void *out, size_t out_bytes, const struct
  * it is reported for all eight priorities. */
 TWILL_API enum twill_pfc_error twill_pfc_frame_parse(struct twill_pfc_frame *frame, const void *in, size_t in_bytes);
 
+/* Each init checks its config. An error leaves the struct as it was, and it must not be used. */
 TWILL_API enum twill_pfc_error twill_pfc_rx_init(struct twill_pfc_rx *rx, const struct twill_pfc_config *config);
 /* A frame of this priority (0 to 7) enters the buffer. False: there is no room; drop it. */
 TWILL_API bool twill_pfc_rx_accept(struct twill_pfc_rx *rx, const struct twill_pfc_config *config, unsigned priority,
@@ -164,11 +183,23 @@ TWILL_API void twill_pfc_rx_release(struct twill_pfc_rx *rx, const struct twill_
                                     uint32_t bytes);
 /* With PAUSE, what the one buffer holds, whichever priority is named. */
 TWILL_API uint32_t twill_pfc_rx_held_bytes(const struct twill_pfc_rx *rx, unsigned priority);
+/* Bit n: priority n has crossed XOFF, and not yet drained to XON. */
+TWILL_API unsigned twill_pfc_rx_full(const struct twill_pfc_rx *rx);
 /* Call when the port can send, ahead of any data. True: send *frame now. */
 TWILL_API bool twill_pfc_rx_next_frame(struct twill_pfc_rx *rx, const struct twill_pfc_config *config, uint64_t now_ns,
                                        struct twill_pfc_frame *frame);
 /* When the next frame is due: 0 for at once. Accept and release can change it. */
 TWILL_API uint64_t twill_pfc_rx_deadline_ns(const struct twill_pfc_rx *rx);
+
+/* TWILL_PFC_ERR_THRESHOLDS: alpha is 0, or the buffer too large. */
+TWILL_API enum twill_pfc_error twill_pfc_pool_init(struct twill_pfc_pool *pool, struct twill_pfc_pool_config config);
+/* As twill_pfc_rx_accept and _release, with the pool's XOFF and XON in place of the config's. A paused priority resumes
+ * only when a frame of its own leaves, and at the latest when it is empty. */
+TWILL_API bool twill_pfc_pool_accept(struct twill_pfc_pool *pool, struct twill_pfc_rx *rx,
+                                     const struct twill_pfc_config *config, unsigned priority, uint32_t bytes);
+TWILL_API void twill_pfc_pool_release(struct twill_pfc_pool *pool, struct twill_pfc_rx *rx, unsigned priority,
+                                      uint32_t bytes);
+TWILL_API uint32_t twill_pfc_pool_xoff_bytes(const struct twill_pfc_pool *pool);
 
 TWILL_API enum twill_pfc_error twill_pfc_tx_init(struct twill_pfc_tx *tx, const struct twill_pfc_config *config);
 TWILL_API void twill_pfc_tx_on_frame(struct twill_pfc_tx *tx, const struct twill_pfc_config *config, uint64_t now_ns,
@@ -225,6 +256,8 @@ TWILL_PRIVATE void twill_store_be32_(uint8_t *to, uint32_t value)
 #endif
 /* end shared */
 
+#define TWILL_PFC_GIB_ 0x40000000u
+
 TWILL_PRIVATE uint32_t twill_pfc_saturate_(uint64_t bytes) { return bytes >> 32 ? 0xffffffffu : (uint32_t)bytes; }
 
 TWILL_PRIVATE uint64_t twill_pfc_later_(uint64_t now_ns, uint64_t wait_ns)
@@ -241,7 +274,7 @@ TWILL_API uint32_t twill_pfc_headroom_bytes(struct twill_pfc_link link)
         return twill_pfc_saturate_(~0ull);
     uint64_t wire_bytes = twill_pfc_saturate_(TWILL_DIV64(rate_mbps * delay_ns + 7999, 8000) + smallest_bytes +
                                               gap_bytes + 3 * (link.mtu_bytes + gap_bytes));
-    uint64_t cell = link.cell_bytes < 1u << 30 ? link.cell_bytes : 1u << 30;
+    uint64_t cell = link.cell_bytes < TWILL_PFC_GIB_ ? link.cell_bytes : TWILL_PFC_GIB_;
     if (!cell)
         return (uint32_t)wire_bytes;
 
@@ -257,6 +290,8 @@ TWILL_API struct twill_pfc_config twill_pfc_config_ethernet(uint64_t line_bps, u
                                                             uint32_t mtu_bytes)
 {
     struct twill_pfc_link link = {line_bps, cable_metres, mtu_bytes, 2400, 0};
+    if (line_bps != 0 && line_bps < 25000000000u)
+        link.response_ns = twill_pfc_saturate_(TWILL_DIV64(2400 * 25000000000u, line_bps));
     struct twill_pfc_config config;
     __builtin_memset(&config, 0, sizeof config);
     config.line_bps = line_bps;
@@ -290,7 +325,8 @@ TWILL_API const char *twill_pfc_strerror(enum twill_pfc_error error)
     switch (error) {
     case TWILL_PFC_OK: return "no error";
     case TWILL_PFC_ERR_LINE_RATE: return "line_bps is 0";
-    case TWILL_PFC_ERR_THRESHOLDS: return "xon_bytes is not below xoff_bytes, or the buffer reaches 4 GiB";
+    case TWILL_PFC_ERR_THRESHOLDS:
+        return "xon_bytes is not below xoff_bytes, a buffer reaches 4 GiB or a pool 1 TiB, or alpha is 0";
     case TWILL_PFC_ERR_QUANTA: return "pause_quanta lasts less than 2 ns";
     case TWILL_PFC_ERR_WATCHDOG: return "a watchdog needs restore_ns";
     case TWILL_PFC_ERR_SHORT: return "too few bytes for the frame";
@@ -361,33 +397,49 @@ TWILL_PRIVATE unsigned twill_pfc_lossless_(const struct twill_pfc_config *config
     return config->whole_link ? 1 : config->priorities;
 }
 
-TWILL_API bool twill_pfc_rx_accept(struct twill_pfc_rx *rx, const struct twill_pfc_config *config, unsigned priority,
-                                   uint32_t bytes)
+TWILL_PRIVATE bool twill_pfc_accept_(struct twill_pfc_rx *rx, const struct twill_pfc_config *config,
+                                     uint32_t xoff_bytes, unsigned priority, uint32_t bytes)
 {
     unsigned n = config->whole_link ? 0 : priority % TWILL_PFC_PRIORITIES;
     unsigned lossless = twill_pfc_lossless_(config) & 1u << n;
     uint64_t held = (uint64_t)rx->held_bytes_[n] + bytes;
     uint32_t pause_bytes = rx->full_ & lossless ? rx->pause_bytes_[n] : rx->held_bytes_[n];
-    pause_bytes = pause_bytes > config->xoff_bytes ? pause_bytes : config->xoff_bytes;
-    if (held > (lossless ? twill_pfc_saturate_((uint64_t)pause_bytes + config->headroom_bytes) : config->xoff_bytes)) {
+    pause_bytes = pause_bytes > xoff_bytes ? pause_bytes : xoff_bytes;
+    if (held > (lossless ? twill_pfc_saturate_((uint64_t)pause_bytes + config->headroom_bytes) : xoff_bytes)) {
         rx->counters.drops++;
         return false;
     }
     rx->held_bytes_[n] = (uint32_t)held;
     rx->pause_bytes_[n] = pause_bytes;
-    if (held >= config->xoff_bytes)
+    if (held >= xoff_bytes)
         rx->full_ = (uint8_t)(rx->full_ | lossless);
     return true;
+}
+
+TWILL_PRIVATE void twill_pfc_release_(struct twill_pfc_rx *rx, uint32_t xon_bytes, unsigned priority, uint32_t bytes)
+{
+    unsigned n = rx->whole_link_ ? 0 : priority % TWILL_PFC_PRIORITIES;
+    TWILL_ASSERT(bytes <= rx->held_bytes_[n]);
+    rx->held_bytes_[n] -= bytes;
+    if (rx->held_bytes_[n] <= xon_bytes)
+        rx->full_ = (uint8_t)(rx->full_ & ~(1u << n));
+}
+
+TWILL_API bool twill_pfc_rx_accept(struct twill_pfc_rx *rx, const struct twill_pfc_config *config, unsigned priority,
+                                   uint32_t bytes)
+{
+    return twill_pfc_accept_(rx, config, config->xoff_bytes, priority, bytes);
 }
 
 TWILL_API void twill_pfc_rx_release(struct twill_pfc_rx *rx, const struct twill_pfc_config *config, unsigned priority,
                                     uint32_t bytes)
 {
-    unsigned n = config->whole_link ? 0 : priority % TWILL_PFC_PRIORITIES;
-    TWILL_ASSERT(bytes <= rx->held_bytes_[n]);
-    rx->held_bytes_[n] -= bytes;
-    if (rx->held_bytes_[n] <= config->xon_bytes)
-        rx->full_ = (uint8_t)(rx->full_ & ~(1u << n));
+    twill_pfc_release_(rx, config->xon_bytes, priority, bytes);
+}
+
+TWILL_API unsigned twill_pfc_rx_full(const struct twill_pfc_rx *rx)
+{
+    return rx->whole_link_ && rx->full_ ? 0xff : rx->full_;
 }
 
 TWILL_API uint32_t twill_pfc_rx_held_bytes(const struct twill_pfc_rx *rx, unsigned priority)
@@ -417,6 +469,42 @@ TWILL_API bool twill_pfc_rx_next_frame(struct twill_pfc_rx *rx, const struct twi
     rx->told_ = rx->full_;
     rx->refresh_ns_ = twill_pfc_later_(now_ns, twill_pfc_quanta_ns(config, config->pause_quanta) / 2);
     return true;
+}
+
+/* -- A shared buffer -- */
+
+TWILL_API enum twill_pfc_error twill_pfc_pool_init(struct twill_pfc_pool *pool, struct twill_pfc_pool_config config)
+{
+    if (config.alpha_q24 == 0 || config.shared_bytes >> 40 != 0)
+        return TWILL_PFC_ERR_THRESHOLDS;
+    pool->config_ = config;
+    pool->held_bytes_ = 0;
+    return TWILL_PFC_OK;
+}
+
+TWILL_API uint32_t twill_pfc_pool_xoff_bytes(const struct twill_pfc_pool *pool)
+{
+    const uint64_t shared_bytes = pool->config_.shared_bytes, alpha_q24 = pool->config_.alpha_q24;
+    uint64_t free_bytes = shared_bytes > pool->held_bytes_ ? shared_bytes - pool->held_bytes_ : 0;
+    uint64_t bytes = (free_bytes >> 24) * alpha_q24 + ((free_bytes & 0xffffff) * alpha_q24 >> 24); /* in two, to fit */
+    return bytes < 1 ? 1 : bytes < TWILL_PFC_GIB_ ? (uint32_t)bytes : TWILL_PFC_GIB_;
+}
+
+TWILL_API bool twill_pfc_pool_accept(struct twill_pfc_pool *pool, struct twill_pfc_rx *rx,
+                                     const struct twill_pfc_config *config, unsigned priority, uint32_t bytes)
+{
+    bool accepted = twill_pfc_accept_(rx, config, twill_pfc_pool_xoff_bytes(pool), priority, bytes);
+    pool->held_bytes_ += accepted ? bytes : 0;
+    return accepted;
+}
+
+TWILL_API void twill_pfc_pool_release(struct twill_pfc_pool *pool, struct twill_pfc_rx *rx, unsigned priority,
+                                      uint32_t bytes)
+{
+    TWILL_ASSERT(bytes <= pool->held_bytes_);
+    pool->held_bytes_ -= bytes;
+    uint32_t xoff_bytes = rx->full_ ? twill_pfc_pool_xoff_bytes(pool) : 0, gap_bytes = pool->config_.hysteresis_bytes;
+    twill_pfc_release_(rx, xoff_bytes > gap_bytes ? xoff_bytes - gap_bytes : 0, priority, bytes);
 }
 
 /* -- The end that pauses -- */

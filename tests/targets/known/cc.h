@@ -34,6 +34,6 @@ static int known_cc(void *scratch)
         struct twill_cc_decision decision = twill_cc_on_event(&flow, config, (uint64_t)i * 30000, &event);
         digest = known_digest_word(digest, decision.rate_bps + decision.window_bytes + decision.deadline_ns);
     }
-    KNOWN(digest == 0xbe016bdau);
+    KNOWN(digest == 0x8fe4145bu);
     return 0;
 }
