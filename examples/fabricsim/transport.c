@@ -412,7 +412,10 @@ static struct connection *new_connection(const struct model *model, uint64_t pac
 
 static void start_sender(const struct sim *sim, struct connection *connection, const struct twill_cc_config *cc)
 {
-    struct twill_sender_config config = {.cc = cc, .header_bytes = wire_bytes_of(sim, 0), .port_keeps_pace = true};
+    /* With PXN the first port is a faster one, inside the server. */
+    const bool is_own_rate = connection->port && connection->port->type->model->cc.path.line_bps <= cc->path.line_bps;
+    struct twill_sender_config config = {
+        .cc = cc, .header_bytes = wire_bytes_of(sim, 0), .port_keeps_pace = is_own_rate};
     if (twill_sender_init(&connection->sender, config))
         abort(); /* the model has checked all of it */
     connection->ack_bytes = connection->rx_ack_bytes = cc->fabric.ack_bytes;
