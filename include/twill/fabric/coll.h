@@ -313,7 +313,7 @@ struct twill_coll_range_ {
 TWILL_PRIVATE uint32_t twill_coll_levels_(uint32_t count)
 {
     uint32_t levels = 0;
-    while (1u << levels < count)
+    while ((uint32_t)1 << levels < count)
         levels++;
     return levels;
 }
@@ -354,7 +354,7 @@ TWILL_PRIVATE uint32_t twill_coll_domain_(const struct twill_coll_config *config
 TWILL_PRIVATE uint32_t twill_coll_core_ranks_(const struct twill_coll_config *config)
 {
     if (config->algorithm == TWILL_COLL_HALVING_DOUBLING || config->algorithm == TWILL_COLL_RECURSIVE_DOUBLING)
-        return 1u << (twill_coll_levels_(config->ranks + 1) - 1);
+        return (uint32_t)1 << (twill_coll_levels_(config->ranks + 1) - 1);
     return config->ranks - (config->algorithm == TWILL_COLL_TWO_TIER ? config->ranks % twill_coll_domain_(config) : 0);
 }
 
@@ -518,7 +518,7 @@ TWILL_PRIVATE void twill_coll_doubling_step_(struct twill_coll *s, uint32_t rank
 {
     uint32_t extra = s->config_.ranks - ranks, levels = twill_coll_levels_(ranks);
     uint32_t me = s->rank_ < 2 * extra ? s->rank_ / 2 : s->rank_ - extra;
-    uint32_t level = j < levels ? j : 2 * levels - 1 - j, other = me ^ 1u << level;
+    uint32_t level = j < levels ? j : 2 * levels - 1 - j, other = me ^ (uint32_t)1 << level;
     uint32_t peer = other < extra ? 2 * other + 1 : other + extra;
 
     struct twill_coll_range_ mine = twill_coll_blocks_(s, 0, 1), theirs = mine;
@@ -586,19 +586,20 @@ TWILL_PRIVATE void twill_coll_tree_step_(struct twill_coll *s, uint32_t tree)
 
     /* The right child first: it is no higher than the left one, so its piece comes no later. */
     uint32_t right_level = level;
-    while (right_level && node + (1u << (right_level - 1)) >= n)
+    while (right_level && node + ((uint32_t)1 << (right_level - 1)) >= n)
         right_level--;
     for (int side = 0; side < 2; side++) {
         uint32_t child_level = (side ? level : right_level) - 1;
         if (side ? !node || !level : !right_level)
             continue;
-        uint32_t child = twill_coll_tree_rank_(n, tree, side ? node - (1u << child_level) : node + (1u << child_level));
+        uint32_t child = twill_coll_tree_rank_(
+            n, tree, side ? node - ((uint32_t)1 << child_level) : node + ((uint32_t)1 << child_level));
         twill_coll_reduce_(s, child, TWILL_COLL_OUTPUT, own, twill_coll_piece_(s, half, child_level));
         twill_coll_send_(s, child, TWILL_COLL_OUTPUT, twill_coll_piece_(s, half, down - child_level));
         own = TWILL_COLL_OUTPUT;
     }
     if (node) {
-        uint32_t below = node - (1u << level), above = below | 2u << level;
+        uint32_t below = node - ((uint32_t)1 << level), above = below | (uint32_t)2 << level;
         uint32_t parent = twill_coll_tree_rank_(n, tree, above < n ? above : below);
         twill_coll_send_(s, parent, own, twill_coll_piece_(s, half, level));
         twill_coll_receive_(s, parent, TWILL_COLL_OUTPUT, twill_coll_piece_(s, half, down - level));
@@ -619,7 +620,7 @@ TWILL_PRIVATE void twill_coll_broadcast_step_(struct twill_coll *s)
             twill_coll_send_(s, (s->rank_ + 1) % n, from, twill_coll_piece_(s, all, distance));
         return;
     }
-    uint32_t reach = 1u << (uint32_t)s->step_;
+    uint32_t reach = (uint32_t)1 << (uint32_t)s->step_;
     if (distance < reach && distance + reach < n)
         twill_coll_send_(s, (s->rank_ + reach) % n, from, all);
     else if (distance >= reach && distance < 2 * reach)
@@ -640,7 +641,7 @@ TWILL_PRIVATE void twill_coll_reduce_step_(struct twill_coll *s)
                              twill_coll_piece_(s, all, n - 1 - distance));
         return;
     }
-    uint32_t reach = 1u << (uint32_t)s->step_;
+    uint32_t reach = (uint32_t)1 << (uint32_t)s->step_;
     enum twill_coll_buffer own = s->step_ && !is_leaf ? sum : input;
     if (distance % (2 * reach) == reach)
         twill_coll_send_(s, (s->rank_ + n - reach) % n, own, all);
@@ -674,7 +675,7 @@ TWILL_PRIVATE uint32_t twill_coll_with_bit_(uint32_t n, uint32_t bit)
  * blocks into the output. It comes in parts, and gives true while more follow. */
 TWILL_PRIVATE bool twill_coll_bruck_step_(struct twill_coll *s, uint32_t j)
 {
-    uint32_t n = s->config_.ranks, rank = s->rank_, bit = 1u << j, outbox = n, inbox = n + n / 2;
+    uint32_t n = s->config_.ranks, rank = s->rank_, bit = (uint32_t)1 << j, outbox = n, inbox = n + n / 2;
     uint64_t count = s->config_.count;
     uint32_t part = (uint32_t)s->part_, unpacking = j ? (n + bit / 2 - 1) / bit : 1,
              packing = (n + bit - 1) / (2 * bit);
@@ -709,8 +710,8 @@ TWILL_PRIVATE bool twill_coll_bruck_step_(struct twill_coll *s, uint32_t j)
 TWILL_PRIVATE void twill_coll_barrier_step_(struct twill_coll *s, uint32_t j)
 {
     uint32_t n = s->config_.ranks;
-    twill_coll_receive_(s, (s->rank_ + n - (1u << j)) % n, TWILL_COLL_OUTPUT, twill_coll_blocks_(s, 0, 0));
-    twill_coll_send_(s, (s->rank_ + (1u << j)) % n, TWILL_COLL_OUTPUT, twill_coll_blocks_(s, 0, 0));
+    twill_coll_receive_(s, (s->rank_ + n - ((uint32_t)1 << j)) % n, TWILL_COLL_OUTPUT, twill_coll_blocks_(s, 0, 0));
+    twill_coll_send_(s, (s->rank_ + ((uint32_t)1 << j)) % n, TWILL_COLL_OUTPUT, twill_coll_blocks_(s, 0, 0));
 }
 
 /* -- The iterator -- */

@@ -106,7 +106,7 @@ TWILL_PRIVATE void twill_route_arrive_(struct twill_route_search_ *search, uint3
 {
     if (node == search->packet.destination || search->node_states[node] >> state & 1)
         return;
-    search->node_states[node] |= 1u << state;
+    search->node_states[node] |= (uint32_t)1 << state;
     search->check->stack_[search->found++] = node * 4 + state;
 }
 
@@ -121,7 +121,7 @@ TWILL_PRIVATE void twill_route_explore_(struct twill_route_search_ *search, uint
         uint32_t next = (state & TWILL_ROUTE_AWAY_) | twill_route_lane(topo, node, &search->packet, port);
         if (twill_topo_tier_of_(topo, node) == twill_topo_tier_of_(topo, peer)) /* a global link */
             next |= TWILL_ROUTE_AWAY_;
-        search->link_states[twill_topo_link_index(topo, node, port)] |= 1u << next;
+        search->link_states[twill_topo_link_index(topo, node, port)] |= (uint32_t)1 << next;
         twill_route_arrive_(search, peer, next);
     }
 }

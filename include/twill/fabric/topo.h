@@ -292,7 +292,8 @@ TWILL_API enum twill_topo_error twill_topo_init(struct twill_topo *topo, struct 
 
 TWILL_PRIVATE size_t twill_topo_bytes_(uint32_t nodes, uint32_t links)
 {
-    return ((size_t)nodes + 1) * sizeof(uint32_t) + (size_t)links * sizeof(struct twill_topo_end);
+    uint64_t bytes = ((uint64_t)nodes + 1) * sizeof(uint32_t) + (uint64_t)links * sizeof(struct twill_topo_end);
+    return bytes == (size_t)bytes ? (size_t)bytes : 0;
 }
 
 TWILL_PRIVATE enum twill_topo_error twill_topo_count_links_(uint32_t *links, struct twill_topo_graph_config config)
@@ -321,7 +322,8 @@ TWILL_API size_t twill_topo_graph_size(struct twill_topo_graph_config config)
 TWILL_PRIVATE enum twill_topo_error twill_topo_lay_out_(struct twill_topo *topo, void *memory, size_t memory_bytes,
                                                         uint32_t hosts, uint32_t switches, uint32_t links)
 {
-    if (!memory || memory_bytes < twill_topo_bytes_(hosts + switches, links))
+    size_t needed_bytes = twill_topo_bytes_(hosts + switches, links);
+    if (!memory || needed_bytes == 0 || memory_bytes < needed_bytes)
         return TWILL_TOPO_ERR_SIZE;
     if ((uintptr_t)memory % sizeof(uint32_t) != 0)
         return TWILL_TOPO_ERR_ALIGNMENT;

@@ -194,7 +194,7 @@ TWILL_PRIVATE struct twill_credit_config twill_credit_config_pcie_(uint32_t fiel
                                                                    uint32_t scale)
 {
     uint32_t bits = scale == 1 ? field_bits : scale == 4 ? field_bits + 2 : scale == 16 ? field_bits + 4 : 0;
-    struct twill_credit_config config = {bits, block_bytes, ((1u << (field_bits - 1)) - 1) * scale, true};
+    struct twill_credit_config config = {bits, block_bytes, (((uint32_t)1 << (field_bits - 1)) - 1) * scale, true};
     return config;
 }
 

@@ -170,8 +170,8 @@ TWILL_PRIVATE void twill_store_be32_(uint8_t *to, uint32_t value)
 #endif
 /* end shared */
 
-#define TWILL_IPOIB_ARP_KINDS_ (32u << 16 | TWILL_IPOIB_TYPE_IPV4)  /* of hardware, and of protocol */
-#define TWILL_IPOIB_ARP_SIZES_ (TWILL_IPOIB_ADDRESS_BYTES << 8 | 4) /* of their addresses */
+#define TWILL_IPOIB_ARP_KINDS_ ((uint32_t)32 << 16 | TWILL_IPOIB_TYPE_IPV4) /* of hardware, and of protocol */
+#define TWILL_IPOIB_ARP_SIZES_ (TWILL_IPOIB_ADDRESS_BYTES << 8 | 4)         /* of their addresses */
 #define TWILL_IPOIB_GROUPS_IPV4_ 0x401bu
 #define TWILL_IPOIB_GROUPS_IPV6_ 0x601bu
 #define TWILL_IPOIB_EOIB_PLAIN_ 0x8919u
@@ -288,7 +288,7 @@ TWILL_API enum twill_ipoib_error twill_ipoib_ipv6_group_gid(uint8_t gid[16], con
 TWILL_API void twill_ipoib_eoib_build(uint8_t out[TWILL_IPOIB_HEADER_BYTES], const struct twill_ipoib_eoib *header)
 {
     if (header->kind == TWILL_IPOIB_EOIB_PLAIN) {
-        twill_store_be32_(out, TWILL_IPOIB_EOIB_PLAIN_ << 16);
+        twill_store_be32_(out, (uint32_t)TWILL_IPOIB_EOIB_PLAIN_ << 16);
         return;
     }
     out[0] = (uint8_t)(TWILL_IPOIB_EOIB_SIGNATURE_ << 6 | (header->version & 3u) << 4 |

@@ -252,7 +252,7 @@ TWILL_PRIVATE unsigned twill_popcount_(uint64_t word)
 
 TWILL_PRIVATE uint32_t twill_sack_psn_mask_(struct twill_sack_config config)
 {
-    return config.psn_bits % 32 == 0 ? ~0u : (1u << config.psn_bits) - 1;
+    return config.psn_bits % 32 == 0 ? 0xffffffffu : ((uint32_t)1 << config.psn_bits) - 1;
 }
 
 TWILL_API enum twill_sack_error twill_sack_config_check(const struct twill_sack_config *config)
@@ -679,7 +679,7 @@ TWILL_API struct twill_sack_outcome twill_sack_tx_on_timer(struct twill_sack_tx 
             tx->counters.overtaken++;
         } else {
             if (twill_sack_opens_round_(tx, sent_ns)) {
-                tx->timeouts_ += tx->timeouts_ != ~0u;
+                tx->timeouts_ += tx->timeouts_ != 0xffffffffu;
                 tx->timed_out_ns_ = now_ns;
             }
             outcome.timeouts = tx->timeouts_;

@@ -34,8 +34,8 @@ static int known_mpmc(void *scratch)
             queued -= queued > 0;
         }
     }
-    config.capacity = 1u << 24;
+    config.capacity = 0x1000000;
     config.element_bytes = 256; /* over 4 GiB */
-    KNOWN((twill_mpmc_size(config) == 0) == (sizeof(size_t) == 4));
+    KNOWN((twill_mpmc_size(config) == 0) == (sizeof(size_t) <= 4));
     return 0;
 }

@@ -30,8 +30,8 @@ static int known_mpmc_seq(void *scratch)
             KNOWN(elements[i] == (uint8_t)(3 * popped + i));
         popped += count;
     }
-    config.capacity = 1u << 24;
+    config.capacity = 0x1000000;
     config.element_bytes = 256; /* over 4 GiB */
-    KNOWN((twill_mpmc_seq_size(config) == 0) == (sizeof(size_t) == 4));
+    KNOWN((twill_mpmc_seq_size(config) == 0) == (sizeof(size_t) <= 4));
     return 0;
 }

@@ -5,8 +5,9 @@
 /* The hop counts of OpenSM's tables for this tree. */
 static int known_route_tables(void *scratch)
 {
+    const bool small = KNOWN_SCRATCH_BYTES < 0x10000;
     struct twill_topo topo;
-    twill_topo_init(&topo, twill_topo_config_fat_tree(8, 1));
+    twill_topo_init(&topo, twill_topo_config_fat_tree(small ? 4 : 8, 1));
     const size_t half = KNOWN_SCRATCH_BYTES / 2;
     struct twill_route_graph router;
     struct twill_route_graph_config routing = {&topo, TWILL_ROUTE_UP_DOWN};
@@ -22,7 +23,9 @@ static int known_route_tables(void *scratch)
         twill_route_check_add_table(&check, ports, host);
     }
     const uint64_t *hops = check.counters.pairs_by_hops;
-    KNOWN(hops[1] == 384 && hops[3] == 1536 && hops[5] == 14336 && twill_route_check_find_cycle(&check, NULL, 0) == 0);
+    KNOWN(small ? hops[1] == 16 && hops[3] == 32 && hops[5] == 192
+                : hops[1] == 384 && hops[3] == 1536 && hops[5] == 14336);
+    KNOWN(twill_route_check_find_cycle(&check, NULL, 0) == 0);
     return 0;
 }
 

@@ -13,8 +13,8 @@ static int known_spsc(void *scratch)
     KNOWN(!twill_spsc_producer_attach(&producer, scratch, 768, 3));
     KNOWN(!twill_spsc_consumer_attach(&consumer, scratch, 768, 3));
 
-    struct twill_spsc_config too_large_for_32_bits = {1u << 20, 1u << 12};
-    KNOWN((twill_spsc_size(too_large_for_32_bits) == 0) == (sizeof(size_t) == 4));
+    struct twill_spsc_config too_large_for_32_bits = {0x100000, 0x1000};
+    KNOWN((twill_spsc_size(too_large_for_32_bits) == 0) == (sizeof(size_t) <= 4));
 
     uint32_t seed = 1, pushed = 0, popped = 0;
     uint8_t bytes[1 + 8 * 3];
