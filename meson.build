@@ -35,6 +35,9 @@ configure_file(
   configuration: {'VERSION': meson.project_version()},
   install_dir: cmake_dir)
 
+if get_option('tools')
+  subdir('examples')
+endif
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,4 +1,7 @@
-add_languages('cpp', native: false)
+if not add_languages('cpp', native: false, required: false) or not dependency('benchmark', required: false).found()
+  summary('the benchmarks', 'they need a C++ compiler and Google Benchmark', section: 'Left out')
+  subdir_done()
+endif
 cc = meson.get_compiler('c')
 cxx = meson.get_compiler('cpp')
 fs = import('fs')
@@ -35,7 +38,7 @@ linked_peers = {
 peer_family = {'spsc': 'spsc', 'cq': 'spsc', 'mpmc': 'mpmc', 'mpmc_seq': 'mpmc'}
 
 common_deps = [twill_dep, dependency('threads'), cc.find_library('m')]
-wrapper = static_library('bench', 'bench.cc', dependencies: dependency('benchmark'))
+wrapper = static_library('bench', 'bench.cc', dependencies: dependency('benchmark'), build_by_default: false)
 
 family_libraries = {}
 family_args = {}
@@ -46,7 +49,7 @@ foreach family : ['spsc', 'mpmc']
     foreach source : ['peers/@0@_@1@.c'.format(family, name), 'peers/@0@_@1@.cc'.format(family, name)]
       if peer.found() and fs.exists(source)
         libraries += static_library(family + '_' + name, source, dependencies: [common_deps, peer],
-          c_args: ['-D_GNU_SOURCE', '-DNDEBUG'], cpp_args: '-DNDEBUG', override_options: 'c_std=gnu11')
+          c_args: ['-D_GNU_SOURCE', '-DNDEBUG'], cpp_args: '-DNDEBUG', override_options: 'c_std=gnu11', build_by_default: false)
         args += '-DHAVE_' + name.to_upper()
       endif
     endforeach
@@ -73,5 +76,7 @@ foreach source : sources
     deps += peers[name]
     args += peers[name].found() ? '-DHAVE_' + name.to_upper() : []
   endforeach
-  executable(module, own, dependencies: deps, c_args: args, link_with: [wrapper] + family_libraries.get(family, []))
+  program = executable(module, own, dependencies: deps, c_args: args, build_by_default: false,
+    link_with: [wrapper] + family_libraries.get(family, []))
+  benchmark(module, program, args: [module, 'fastest'], timeout: 600)
 endforeach

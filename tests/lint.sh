@@ -4,7 +4,7 @@
 # A folder whose `lint-flags` starts with "# cross" holds code for another target, which its own suite compiles strictly.
 # Tier: full
 # Needs: clang clang-format clang-tidy shellcheck flake8 mypy python3-numpy
-# Needs: librdmacm-dev libibumad-dev libcriterion-dev libfec-dev libibverbs-dev relacy-dev
+# Needs: libsimavr-dev libelf-dev librdmacm-dev libibumad-dev libcriterion-dev libfec-dev libibverbs-dev relacy-dev
 # Needs: libbenchmark-dev libisal-dev libdeflate-dev libck-dev libboost-dev libdpdk-dev libreaderwriterqueue-dev
 # Needs: libatomic-queue-dev libconcurrentqueue-dev libopenmpi-dev libns3-dev verilator
 # shellcheck source=tests/support/suite.sh

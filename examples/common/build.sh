@@ -6,6 +6,13 @@ build_dir=${TWILL_BUILD_DIR:-$root/build}
 # shellcheck source=examples/common/packages.sh
 . "$root/examples/common/packages.sh"
 
+# need_folder DIR: makes a folder of the build, or says how to build elsewhere.
+need_folder() {
+    mkdir -p "$1" 2>/dev/null && [[ -w $1 ]] && return
+    echo "twill: cannot write in $1. Set TWILL_BUILD_DIR to a folder in which you can." >&2
+    return 1
+}
+
 need_compiler() {
     # shellcheck disable=SC2086 # CC may hold arguments
     echo '#include <stdio.h>' | ${CC:-cc} -E - >/dev/null 2>&1 || need_packages gcc libc6-dev
@@ -19,7 +26,6 @@ build_program() {
     read -ra compile <<<"${CC:-cc}"
     read -ra extra <<<"${CFLAGS:-}"
     compile+=(-std=c11 -O2 -D_GNU_SOURCE -pthread -I"$root/include" -I"$root/examples" "${extra[@]}")
-    mkdir -p "$out" || return
 
     local sources=("$@") objects=() compiling=() failed=0 inputs input object i pid
     for ((i = 0; i < ${#sources[@]}; i++)); do
@@ -34,7 +40,7 @@ build_program() {
         object=$out/$(basename "${sources[i]}" .c)-$({ echo "${compile[*]}" && cat "${inputs[@]:1}"; } | checksum).o
         objects+=("$object")
         [[ ! -f $object ]] || continue
-        ((${#compiling[@]})) || echo "twill: building $name" >&2
+        ((${#compiling[@]})) || { need_folder "$out" && echo "twill: building $name" >&2; } || return
         { "${compile[@]}" -c "${sources[i]}" -o "$object.$$" && mv "$object.$$" "$object"; } >&2 &
         compiling+=($!)
     done
@@ -46,6 +52,7 @@ build_program() {
     local program
     program=$out/$name-$(echo "${objects[*]}" | checksum)
     if [[ ! -x $program ]]; then
+        need_folder "$out" || return
         "${compile[@]}" "${objects[@]}" -lm -o "$program.$$" >&2 && mv "$program.$$" "$program" || return
     fi
     echo "$program"

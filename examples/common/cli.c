@@ -12,10 +12,12 @@
 static const char *program_name = "twill";
 static const char *help_text;
 static char **next, **end;
-static bool options_ended;
+static bool options_ended, installed;
 
 void cli_start(const char *program, const char *help, int argc, char **argv)
 {
+    const char *slash = argc > 0 ? strrchr(argv[0], '/') : NULL;
+    installed = argc > 0 && strncmp(slash ? slash + 1 : argv[0], "twill-", 6) == 0;
     program_name = program;
     help_text = help;
     next = argv + 1;
@@ -24,10 +26,20 @@ void cli_start(const char *program, const char *help, int argc, char **argv)
 
 static bool next_is(const char *name) { return next < end && !options_ended && !strcmp(*next, name); }
 
+/* An installed tool is called twill-NAME, where its help says "examples/run NAME". */
+static void print_help(void)
+{
+    static const char runner[] = "examples/run ";
+    const char *rest = help_text;
+    for (const char *found; installed && (found = strstr(rest, runner)); rest = found + strlen(runner))
+        printf("%.*stwill-", (int)(found - rest), rest);
+    fputs(rest, stdout);
+}
+
 bool cli_more(void)
 {
     if (next_is("-h") || next_is("--help")) {
-        fputs(help_text, stdout);
+        print_help();
         exit(cli_finish(EXIT_SUCCESS));
     }
     cli_flag("--", &options_ended);

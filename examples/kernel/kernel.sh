@@ -50,7 +50,7 @@ unpack_kernel_headers() {
 
 # kernel_headers amd64|686-pae:i386: prints the folder to build modules in, which is named linux-headers-RELEASE.
 kernel_headers() {
-    mkdir -p "$kernel_cache" || return
+    need_folder "$kernel_cache" || return
     {
         flock 9
         refresh_kernel_lists

@@ -29,7 +29,7 @@ run_criterion() {
     local dir=$1 suites status=0
     read -rd '' -a suites <<<"$2" || true
     shift 2
-    configure "$dir" "$(criterion_suites '')" -Dtests=true "$@" || return
+    configure "$dir" "$(criterion_suites '')" -Dtests=true -Dtools=false -Dbenchmarks=false "$@" || return
     rm -f "$dir/meson-logs/testlog.txt"
     meson test -C "$dir" --quiet --print-errorlogs "${suites[@]}" >"$dir/test.log" 2>&1 || status=1
     ((status == 0)) || cat "$dir/test.log"
