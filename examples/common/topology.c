@@ -210,6 +210,7 @@ static void add_node(struct topology_node *node, const struct netfile_node *reco
     const struct netfile_port *address = &record->ports[port];
     *node = (struct topology_node){.guid = address->guid, .lid = address->lid, .lmc = address->lmc};
     node->port_offset = record->is_switch ? 1 : port;
+    node->port_count = record->port_count;
 
     /* The three strings share one allocation, which `name` owns. */
     size_t description_bytes = strlen(record->description) + 1;

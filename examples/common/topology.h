@@ -34,6 +34,7 @@ struct topology_node {
     uint64_t guid;        /* of a switch, or of a host's port */
     uint32_t lid, lmc;    /* it answers to 2^lmc addresses from lid */
     uint32_t port_offset; /* add it to a port of twill's for the number on the device */
+    uint32_t port_count;  /* of the whole device */
 };
 
 /* A cable, as the record of one of its ends describes it. What that leaves out comes from the other end. */

@@ -93,6 +93,10 @@ void lanes_arrange(struct model *model, const struct network *network, const str
         cli_refuse("%u lanes%s are more than the %u that %s has; lower --lanes", model->lanes,
                    detours ? ", with those for detours," : "", most_lanes, most_lanes == DATA_LANES ? "a port" : "PFC");
     if (detours) {
+        struct twill_vlarb_config defaults = twill_vlarb_config_opensm();
+        if (!memcmp(config->low, defaults.low, sizeof defaults.low)) /* as vlarb.h does, keep its lanes equal */
+            for (unsigned i = config->max_vls; i < DATA_LANES; i++)
+                config->low[i].weight_blocks = 0;
         double_entries(config->high, config->max_vls);
         double_entries(config->low, config->max_vls);
         config->max_vls = (uint8_t)model->lanes;

@@ -113,7 +113,7 @@ deadlock() {
 
 lanes() {
     local two=(--topology star:3 --traffic "flow:1-0,sl=0" --traffic "flow:2-0,sl=1" --cc none --flows flows.csv)
-    printf 'qos_max_vls 2\nqos_vlarb_high 0:0\nqos_vlarb_low 0:192,1:64\n' >opensm.conf
+    printf 'max_op_vls 2\nqos_vlarb_high 0:0\nqos_vlarb_low 0:192,1:64\n' >opensm.conf
     for overload in credits pfc; do
         sim "${two[@]}" --overload $overload --qos opensm.conf
         near "$(flow 1 slowdown)" "4 / 3" 3
@@ -190,7 +190,7 @@ outputs() {
 
 output_names() {
     local run=(--topology ring5.net --traffic "poisson:sizes.txt,duration_us=5" --qos lanes.conf --matrix in.swift.cm)
-    echo 'qos_max_vls 2' >lanes.conf
+    echo 'max_op_vls 2' >lanes.conf
     echo '0->1 start 0 size 1000' >in.swift.cm
     cat ring5.net sizes.txt lanes.conf in.swift.cm >inputs
     refused 'would replace an input' "${run[@]}" --flows ./ring5.net

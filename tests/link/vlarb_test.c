@@ -183,7 +183,7 @@ Test(vlarb, maps_drops_folds_and_finds_starved_levels)
     CHECK(!twill_vlarb_init(&arbiter, twill_vlarb_config_opensm()));
     CHECK(twill_vlarb_map(&arbiter, 14) == 14 && twill_vlarb_map(&arbiter, 15) == 7);
     CHECK(twill_vlarb_map(&arbiter, 16) == TWILL_VLARB_NONE && !twill_vlarb_starved_sls(&arbiter));
-    CHECK(!twill_vlarb_init(&arbiter, parsed("qos_max_vls 4\nqos_sl2vl 15,1,6,3\nqos_vlarb_low 5:1,3:0", 0)));
+    CHECK(!twill_vlarb_init(&arbiter, parsed("max_op_vls 3\nqos_sl2vl 15,1,6,3\nqos_vlarb_low 5:1,3:0", 0)));
     CHECK(twill_vlarb_map(&arbiter, 0) == TWILL_VLARB_NONE && twill_vlarb_map(&arbiter, 2) == 2);
     CHECK_EQ(twill_vlarb_starved_sls(&arbiter), 1 << 2 | 1 << 3);
 
@@ -192,6 +192,58 @@ Test(vlarb, maps_drops_folds_and_finds_starved_levels)
              TWILL_VLARB_ERR_ENTRY_VL);
     CHECK_EQ(twill_vlarb_init(&arbiter, (struct twill_vlarb_config){.max_vls = 1, .sl2vl[15] = 16}),
              TWILL_VLARB_ERR_MAPPED_VL);
+}
+
+Test(vlarb, lanes_follow_max_op_vls_and_not_qos_max_vls)
+{
+    static const struct {
+        const char *text;
+        uint8_t own_vls, vls;
+    } cases[] = {
+        {"qos_max_vls 2", 8, 8}, {"qos_swe_max_vls 15", 8, 8}, {"max_op_vls 1", 8, 1},
+        {"max_op_vls 2", 8, 2},  {"MAX_OP_VLS\t3 # x", 15, 4}, {"max_op_vls 4", 15, 8},
+        {"max_op_vls 5", 8, 8},  {"max_op_vls 5", 15, 15},     {"max_op_vls 8", 15, 15},
+        {"max_op_vls 0", 4, 4},  {"max_op_vls_x 1", 8, 8},     {"max_op_vls 1\nmax_op_vls 3", 8, 4},
+        {"qos_max_vls 6", 0, 6}, {"max_op_vls 3", 0, 4},       {"max_op_vls 2\nqos_max_vls 6", 0, 2},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct twill_vlarb_config config = {.max_vls = cases[i].own_vls};
+        CHECK(!twill_vlarb_parse(&config, cases[i].text, strlen(cases[i].text), TWILL_VLARB_SWITCH_PORT, NULL));
+        CHECKF(config.max_vls == cases[i].vls, "%s: %u lanes", cases[i].text, config.max_vls);
+    }
+}
+
+/* How many of 840 small packets lane 1 and the last lane send, while all but lane 0 are busy. */
+static void check_first_and_last(struct twill_vlarb_config config, int first, int last)
+{
+    struct twill_vlarb arbiter;
+    struct twill_vlarb_lane lanes[TWILL_VLARB_VLS] = {{0}};
+    int sent[TWILL_VLARB_VLS] = {0};
+    CHECK(!twill_vlarb_init(&arbiter, config));
+    for (unsigned vl = 1; vl < config.max_vls; vl++)
+        lanes[vl] = (struct twill_vlarb_lane){256, 4};
+    for (int i = 0; i < 840; i++)
+        sent[twill_vlarb_next(&arbiter, lanes)]++;
+    CHECK_EQ(sent[1], first);
+    CHECK_EQ(sent[config.max_vls - 1], last);
+}
+
+Test(vlarb, the_default_tables_give_equal_shares_and_a_port_cuts_a_long_table)
+{
+    static const uint8_t counts[] = {2, 3, 4, 6, 8, 15};
+    struct twill_vlarb_config config = twill_vlarb_config_opensm();
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        config.max_vls = counts[i];
+        check_first_and_last(config, 840 / (counts[i] - 1), 840 / (counts[i] - 1));
+    }
+    config.max_vls = 8;
+    config.table_entries = 16; /* entries 9 to 14 fold onto lanes 1 to 6 */
+    check_first_and_last(config, 130, 64);
+    config.high[4] = (struct twill_vlarb_entry){7, 255};
+    config.table_entries = 4;
+    check_first_and_last(config, 280, 0);
+    config.table_entries = 65;
+    CHECK_EQ(twill_vlarb_init(&(struct twill_vlarb){0}, config), TWILL_VLARB_ERR_TOO_MANY);
 }
 
 static bool same(struct twill_vlarb_config a, struct twill_vlarb_config b) { return !memcmp(&a, &b, sizeof a); }
@@ -234,6 +286,8 @@ Test(vlarb, names_what_is_wrong_and_where)
     } cases[] = {
         {"qos_max_vls 16", TWILL_VLARB_ERR_MAX_VLS, 1, 13},
         {"qos_max_vls 2\r\n\r\nqos_high_limit 256", TWILL_VLARB_ERR_HIGH_LIMIT, 3, 16},
+        {"max_op_vls 256", TWILL_VLARB_ERR_MAX_VLS, 1, 12},
+        {"max_op_vls two", TWILL_VLARB_ERR_NUMBER, 1, 12},
         {"qos_high_limit -2", TWILL_VLARB_ERR_HIGH_LIMIT, 1, 16},
         {"qos_high_limit 4294967296", TWILL_VLARB_ERR_HIGH_LIMIT, 1, 16},
         {"qos_high_limit", TWILL_VLARB_ERR_NUMBER, 1, 15},

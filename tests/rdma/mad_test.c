@@ -70,6 +70,8 @@ static const struct twill_mad_port_counters basic = {
     .xmit_packets = 0x20212223,
     .rcv_packets = 0x24252627,
     .xmit_wait_ticks = 0x28292a2b,
+    .qp1_dropped = 0x1415,
+    .counter_select2 = 0x12,
 };
 static const struct twill_mad_port_counters extended = {
     .port_select = 0x01,
@@ -82,13 +84,26 @@ static const struct twill_mad_port_counters extended = {
     .unicast_rcv_packets = 0x3031323334353637,
     .multicast_xmit_packets = 0x38393a3b3c3d3e3f,
     .multicast_rcv_packets = 0x4041424344454647,
+    .symbol_errors = 0x48494a4b4c4d4e4f,
+    .link_error_recoveries = 0x5051525354555657,
+    .link_downed = 0x58595a5b5c5d5e5f,
+    .rcv_errors = 0x6061626364656667,
+    .rcv_remote_physical_errors = 0x68696a6b6c6d6e6f,
+    .rcv_switch_relay_errors = 0x7071727374757677,
+    .xmit_discards = 0x78797a7b7c7d7e7f,
+    .xmit_constraint_errors = 0x8081828384858687,
+    .rcv_constraint_errors = 0x88898a8b8c8d8e8f,
+    .local_link_integrity_errors = 0x9091929394959697,
+    .excessive_buffer_overruns = 0x98999a9b9c9d9e9f,
+    .vl15_dropped = 0xa0a1a2a3a4a5a6a7,
+    .xmit_wait_ticks = 0xa8a9aaabacadaeaf,
+    .qp1_dropped = 0xb0b1b2b3b4b5b6b7,
+    .counter_select2 = 0x04050607,
 };
 
 static bool is_used(uint16_t attribute, size_t offset)
 {
-    if (attribute == TWILL_MAD_PORT_COUNTERS)
-        return offset >= 1 && offset < 44 && offset != 18 && offset != 20 && offset != 21;
-    return (offset >= 1 && offset < 4) || (offset >= 8 && offset < 72);
+    return offset >= 1 && offset < (attribute == TWILL_MAD_PORT_COUNTERS ? 44 : 184);
 }
 
 static void check_layout(uint16_t attribute, const struct twill_mad_port_counters *counters)
@@ -117,6 +132,37 @@ static void check_layout(uint16_t attribute, const struct twill_mad_port_counter
 
 Test(mad, the_layout_of_port_counters) { check_layout(TWILL_MAD_PORT_COUNTERS, &basic); }
 Test(mad, the_layout_of_extended_port_counters) { check_layout(TWILL_MAD_PORT_COUNTERS_EXTENDED, &extended); }
+
+Test(mad, fields_of_any_width_at_any_bit_keep_their_neighbours)
+{
+    struct rng rng = {5};
+    for (unsigned first = 0; first < 24; first++) {
+        for (unsigned bits = 1; bits <= 64; bits++) {
+            uint8_t data[12], wanted[12];
+            uint64_t value = rng_next(&rng);
+            rng_fill(&rng, data, sizeof data);
+            memcpy(wanted, data, sizeof data);
+            for (unsigned i = 0, at = first; i < bits; i++, at++)
+                wanted[at / 8] = (wanted[at / 8] & ~(0x80 >> at % 8)) | (value >> (bits - 1 - i) & 1) << (7 - at % 8);
+            twill_mad_set_bits(data, first, bits, value);
+            CHECK(!memcmp(data, wanted, sizeof data));
+            CHECK_EQ(twill_mad_get_bits(data, first, bits), value & ~0ull >> (64 - bits));
+        }
+    }
+}
+
+Test(mad, an_answer_in_place_keeps_the_rest)
+{
+    uint8_t mad[TWILL_MAD_BYTES], wanted[TWILL_MAD_BYTES];
+    rng_fill(&(struct rng){6}, mad, sizeof mad);
+    memcpy(mad, "\x01\x81\x01\x02", 4);
+    memcpy(wanted, mad, sizeof mad);
+    memcpy(wanted + 3, "\x81\x80\x1c", 3);
+    CHECK(twill_mad_is_request(mad[3]));
+    twill_mad_answer(mad, TWILL_MAD_STATUS_BAD_VALUE);
+    CHECK(!memcmp(mad, wanted, sizeof mad));
+    CHECK(!twill_mad_is_request(mad[3]) && !twill_mad_is_request(TWILL_MAD_TRAP_REPRESS));
+}
 
 Test(mad, a_counter_stops_at_its_maximum_and_does_not_wrap)
 {

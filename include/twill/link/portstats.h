@@ -7,18 +7,21 @@
  *
  *     struct twill_portstats_config config = twill_portstats_config_extended(100000000000);
  *     struct twill_portstats port;
- *     twill_portstats_init(&port, &config);
+ *     if (twill_portstats_init(&port, &config))
+ *         return 1;
  *     struct twill_portstats before = port;                        // a sample is a copy
  *     for (int i = 0; i < 1000; i++)
  *         twill_portstats_on_xmit(&port, &config, 4096);
  *     twill_portstats_add(&port, &config, TWILL_PORTSTATS_LINK_DOWNED, 1);
  *
  *     struct twill_portstats_interval interval;
- *     twill_portstats_compare(&interval, &config, &before, &port, 1000000);       // 1 ms apart
+ *     if (twill_portstats_compare(&interval, &config, &before, &port, 1000000))   // 1 ms apart
+ *         return 1;
  *     assert(twill_portstats_rate_bps(&interval, TWILL_PORTSTATS_XMIT_DATA) == 32768000000);
  *     assert(twill_portstats_port_health(&interval, &config) == TWILL_PORTSTATS_FAILING);
  *
- * Names and widths are those of the PortCounters attribute (mad.h has its bytes). That they saturate is from memory.
+ * Names and widths are those of the PortCounters attribute. rdma/pma.h answers a manager from `values`, and fills
+ * them from a port's answer.
  *
  * Needs: nothing. Threads: one per struct; a config may be shared. Knobs: TWILL_API, TWILL_ASSERT, TWILL_DIV64.
  */
@@ -75,7 +78,7 @@ enum twill_portstats_counter {
     TWILL_PORTSTATS_XMIT_WAIT = 16, /* ticks, of the vendor's length, with data to send and none sent */
 };
 
-/* The size of the arrays below, which leaves room for further counters. */
+/* The size of the arrays below, which leaves room for further counters: pma.h names five. */
 #define TWILL_PORTSTATS_SLOTS 24
 
 /* What a counter's movement is worth. From RESET on it is a lower bound. */
@@ -95,7 +98,7 @@ enum twill_portstats_health {
 };
 
 struct twill_portstats_config {
-    uint64_t line_bps;                   /* the link's data rate, which tells a wrap from a reset */
+    uint64_t line_bps;                   /* the data rate (rates.h's data_bps), which tells a wrap from a reset */
     bool wraps;                          /* instead of stopping at the maximum */
     uint8_t bits[TWILL_PORTSTATS_SLOTS]; /* 1 to 64; 0: the port has no such counter */
     /* The counts an hour from which a counter says so; 0: never; 1: any count, however long the interval. */
@@ -120,13 +123,15 @@ struct twill_portstats_interval {
  * down or overruns fails; XmitWait means congestion and not a fault, and is not watched. */
 TWILL_API struct twill_portstats_config twill_portstats_config_infiniband(uint64_t line_bps);
 TWILL_API struct twill_portstats_config twill_portstats_config_extended(uint64_t line_bps);
+/* 64 bits in every slot: what a device keeps for pma.h, and what a monitor reads from such a device. */
+TWILL_API struct twill_portstats_config twill_portstats_config_wide(uint64_t line_bps);
 TWILL_API enum twill_portstats_error twill_portstats_config_check(const struct twill_portstats_config *config);
 TWILL_API const char *twill_portstats_strerror(enum twill_portstats_error error);
 
 /* As perfquery spells it; NULL past the last counter. */
 TWILL_API const char *twill_portstats_counter_name(enum twill_portstats_counter counter);
 
-/* Sets every counter to 0. */
+/* Sets every counter to 0. A refusal leaves *port as it was. */
 TWILL_API enum twill_portstats_error twill_portstats_init(struct twill_portstats *port,
                                                           const struct twill_portstats_config *config);
 TWILL_API void twill_portstats_add(struct twill_portstats *port, const struct twill_portstats_config *config,
@@ -212,7 +217,7 @@ TWILL_API struct twill_portstats_config twill_portstats_config_infiniband(uint64
         {0, 10, 1, 0, 0, 0, 10000, 0, 0, 10, 1, 0},
     };
     uint64_t bit_errors_per_hour = TWILL_DIV64(line_bps, 277777777) + 1; /* 10^12 / 3600 */
-    uint32_t failing = bit_errors_per_hour >> 31 ? 1u << 31 : (uint32_t)bit_errors_per_hour;
+    uint32_t failing = bit_errors_per_hour >> 31 ? (uint32_t)1 << 31 : (uint32_t)bit_errors_per_hour;
     config.failing_per_hour[TWILL_PORTSTATS_SYMBOL_ERRORS] = failing;
     config.failing_per_hour[TWILL_PORTSTATS_RCV_ERRORS] = failing;
     config.degraded_per_hour[TWILL_PORTSTATS_SYMBOL_ERRORS] = (failing + 9) / 10;
@@ -224,6 +229,14 @@ TWILL_API struct twill_portstats_config twill_portstats_config_extended(uint64_t
 {
     struct twill_portstats_config config = twill_portstats_config_infiniband(line_bps);
     for (unsigned i = TWILL_PORTSTATS_XMIT_DATA; i <= TWILL_PORTSTATS_RCV_PACKETS; i++)
+        config.bits[i] = 64;
+    return config;
+}
+
+TWILL_API struct twill_portstats_config twill_portstats_config_wide(uint64_t line_bps)
+{
+    struct twill_portstats_config config = twill_portstats_config_infiniband(line_bps);
+    for (unsigned i = 0; i < TWILL_PORTSTATS_SLOTS; i++)
         config.bits[i] = 64;
     return config;
 }

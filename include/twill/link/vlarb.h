@@ -4,14 +4,16 @@
  *
  * A packet's service level (SL) picks its virtual lane (VL). When the port is free, VL15 goes first. Then the entries
  * of the high table take turns by weight, and the low table gets what is left, and one packet whenever the high table
- * has sent its limit. A lane without a packet, or without the credits for it, is passed over.
+ * has sent its limit. A lane without a packet, or without the credits for it, is passed over. Each table is a
+ * deficit round robin (Shreedhar and Varghese) in its surplus form, or the specification's weighted round robin.
  *
  *     const char *options = "qos_vlarb_high 0:0\n"
  *                           "qos_vlarb_low  0:192,1:64   # 3 to 1\n";
  *     struct twill_vlarb_config config = twill_vlarb_config_opensm();
- *     assert(!twill_vlarb_parse(&config, options, strlen(options), TWILL_VLARB_SWITCH_PORT, NULL));
  *     struct twill_vlarb arbiter;
- *     twill_vlarb_init(&arbiter, config);
+ *     if (twill_vlarb_parse(&config, options, strlen(options), TWILL_VLARB_SWITCH_PORT, NULL) ||
+ *         twill_vlarb_init(&arbiter, config))
+ *         return 1;
  *
  *     struct twill_vlarb_lane lanes[TWILL_VLARB_VLS] = {{0, 0}}, busy = {.packet_bytes = 2048, .credit_blocks = 99};
  *     lanes[twill_vlarb_map(&arbiter, 0)] = lanes[twill_vlarb_map(&arbiter, 1)] = busy;
@@ -20,8 +22,8 @@
  *         sent[twill_vlarb_next(&arbiter, lanes)]++;
  *     assert(sent[0] == 60 && sent[1] == 20);
  *
- * The tables and the limit follow OpenSM's documentation. The order of VL15, the overdraft and the folding of lanes
- * beyond max_vls are from memory of the specification; no capture confirms them.
+ * The tables, and the folding of lanes beyond max_vls, are those that OpenSM writes to a port; rdma/sma.h keeps them.
+ * What the specification does with an overdraft is from memory, and no capture confirms it.
  *
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT.
  */
@@ -78,12 +80,15 @@ struct twill_vlarb_entry {
 struct twill_vlarb_config {
     uint8_t max_vls;    /* data lanes, 1 to 15; a higher data VL in a table is taken modulo this */
     uint8_t high_limit; /* times 4096 bytes; 0: one packet; 255: no limit, which can starve the low table */
-    /* An entry may start a packet while any weight is left. By default it owes the excess at its next turn, so that
-     * saturated lanes share bytes exactly by weight. The specification forgives it, which rounds every weight up to
-     * whole packets: set this to model such a port. */
+    /* An entry may start a packet while any weight is left. By default it owes the excess (the deficit) at its
+     * next turn, so that saturated lanes share bytes exactly by weight. The specification forgives it, which rounds
+     * every weight up to whole packets: set this to model such a port. */
     bool forgive_overdraft;
     uint8_t sl2vl[TWILL_VLARB_SLS]; /* 15 drops that SL */
     struct twill_vlarb_entry high[TWILL_VLARB_MAX_ENTRIES], low[TWILL_VLARB_MAX_ENTRIES];
+    /* The entries that each table of the port holds (VLArbHighCap and VLArbLowCap, mostly 8); later ones are ignored.
+     * 0: all, except that OpenSM's default low table is cut as a real port cuts it, so that its lanes stay equal. */
+    uint8_t table_entries;
 };
 
 /* Which of OpenSM's options apply: qos_ca_*, qos_swe_*, qos_sw0_* or qos_rtr_*, ahead of plain qos_*. */
@@ -122,14 +127,17 @@ struct twill_vlarb {
 TWILL_API struct twill_vlarb_config twill_vlarb_config_opensm(void);
 TWILL_API const char *twill_vlarb_strerror(enum twill_vlarb_error error);
 
-/* Applies the qos_*max_vls, high_limit, vlarb_high, vlarb_low and sl2vl lines of an opensm.conf, whole or in part,
- * to *config. Numbers are decimal, hex or octal, and missing entries are 0. "(null)", a max_vls of 0 and a high_limit
- * of -1 leave an option unset. Values that OpenSM would silently wrap are refused, whichever port they are for, and so
- * are misspelled qos_ names. A refusal leaves *config as it was, and fills *where unless that is NULL. */
+/* Applies the max_op_vls, qos_*high_limit, vlarb_high, vlarb_low and sl2vl lines of an opensm.conf, whole or in part,
+ * to *config. Set max_vls to the port's own lanes first: max_op_vls can only lower it, and its codes 1 to 5 mean 1, 2,
+ * 4, 8 and 15 lanes. OpenSM never applies qos_*max_vls, so that only fills a max_vls of 0.
+ * Numbers are decimal, hex or octal, and missing entries are 0. "(null)", a lane limit of 0 and a high_limit of -1
+ * leave an option unset. Values that OpenSM would silently wrap are refused, whichever port they are for, and so are
+ * misspelled qos_ names. A refusal leaves *config as it was, and fills *where unless that is NULL. */
 TWILL_API enum twill_vlarb_error twill_vlarb_parse(struct twill_vlarb_config *config, const char *text,
                                                    size_t text_bytes, enum twill_vlarb_port port,
                                                    struct twill_vlarb_position *where);
 
+/* A refusal leaves *arbiter as it was: one that was running goes on with its old tables. */
 TWILL_API enum twill_vlarb_error twill_vlarb_init(struct twill_vlarb *arbiter, struct twill_vlarb_config config);
 
 /* The VL of a service level (0 to 15), or TWILL_VLARB_NONE. */
@@ -170,7 +178,7 @@ TWILL_API const char *twill_vlarb_strerror(enum twill_vlarb_error error)
 {
     switch (error) {
     case TWILL_VLARB_OK: return "no error";
-    case TWILL_VLARB_ERR_MAX_VLS: return "max_vls is not 1 to 15";
+    case TWILL_VLARB_ERR_MAX_VLS: return "max_vls is not 1 to 15, or max_op_vls is not 0 to 255";
     case TWILL_VLARB_ERR_HIGH_LIMIT: return "high_limit is not 0 to 255";
     case TWILL_VLARB_ERR_ENTRY_VL: return "the VL of an arbitration entry is not 0 to 14";
     case TWILL_VLARB_ERR_WEIGHT: return "a weight is not 0 to 255";
@@ -187,10 +195,22 @@ TWILL_API const char *twill_vlarb_strerror(enum twill_vlarb_error error)
 
 /* -- The arbiter -- */
 
-TWILL_PRIVATE void twill_vlarb_table_init_(struct twill_vlarb_table_ *table, const struct twill_vlarb_entry *entries,
-                                           unsigned max_vls)
+/* OpenSM's default gives 4 blocks to each of lanes 1 to 14. A port of 1, 2, 4 or 8 lanes takes its first 8 entries. */
+TWILL_PRIVATE unsigned twill_vlarb_low_entries_(const struct twill_vlarb_config *config)
 {
-    for (unsigned i = 0; i < TWILL_VLARB_MAX_ENTRIES; i++) {
+    if (config->table_entries)
+        return config->table_entries;
+    for (unsigned i = 0; i < TWILL_VLARB_MAX_ENTRIES; i++)
+        if (i >= 1 && i <= 14 ? config->low[i].vl != i || config->low[i].weight_blocks != 4
+                              : config->low[i].weight_blocks != 0)
+            return TWILL_VLARB_MAX_ENTRIES;
+    return 8 % config->max_vls ? config->max_vls : 8;
+}
+
+TWILL_PRIVATE void twill_vlarb_table_init_(struct twill_vlarb_table_ *table, const struct twill_vlarb_entry *entries,
+                                           unsigned count, unsigned max_vls)
+{
+    for (unsigned i = 0; i < count; i++) {
         struct twill_vlarb_entry entry = {(uint8_t)(entries[i].vl % max_vls), entries[i].weight_blocks};
         if (entry.weight_blocks)
             table->entries[table->count++] = entry;
@@ -202,6 +222,8 @@ TWILL_API enum twill_vlarb_error twill_vlarb_init(struct twill_vlarb *arbiter, s
 {
     if (config.max_vls < 1 || config.max_vls > 15)
         return TWILL_VLARB_ERR_MAX_VLS;
+    if (config.table_entries > TWILL_VLARB_MAX_ENTRIES)
+        return TWILL_VLARB_ERR_TOO_MANY;
     for (unsigned i = 0; i < TWILL_VLARB_MAX_ENTRIES; i++)
         if (config.high[i].vl > 14 || config.low[i].vl > 14)
             return TWILL_VLARB_ERR_ENTRY_VL;
@@ -210,11 +232,13 @@ TWILL_API enum twill_vlarb_error twill_vlarb_init(struct twill_vlarb *arbiter, s
             return TWILL_VLARB_ERR_MAPPED_VL;
 
     __builtin_memset(arbiter, 0, sizeof *arbiter);
-    twill_vlarb_table_init_(&arbiter->high_, config.high, config.max_vls);
-    twill_vlarb_table_init_(&arbiter->low_, config.low, config.max_vls);
+    unsigned high_entries = config.table_entries ? config.table_entries : TWILL_VLARB_MAX_ENTRIES;
+    twill_vlarb_table_init_(&arbiter->high_, config.high, high_entries, config.max_vls);
+    twill_vlarb_table_init_(&arbiter->low_, config.low, twill_vlarb_low_entries_(&config), config.max_vls);
     for (unsigned sl = 0; sl < TWILL_VLARB_SLS; sl++)
         arbiter->sl2vl_[sl] = (uint8_t)(config.sl2vl[sl] == 15 ? 15 : config.sl2vl[sl] % config.max_vls);
-    arbiter->high_limit_bytes_ = config.high_limit == 255 ? 0 : config.high_limit ? config.high_limit * 4096u : 1;
+    uint32_t limit_bytes = config.high_limit ? (uint32_t)config.high_limit * 4096 : 1;
+    arbiter->high_limit_bytes_ = config.high_limit == 255 ? 0 : limit_bytes;
     arbiter->forgive_overdraft_ = config.forgive_overdraft;
     return TWILL_VLARB_OK;
 }
@@ -245,7 +269,7 @@ TWILL_PRIVATE bool twill_vlarb_ready_(const struct twill_vlarb_lane *lane)
  * packets would take many laps, so the laps in which nobody sends are credited at once. */
 TWILL_PRIVATE bool twill_vlarb_advance_(struct twill_vlarb_table_ *table, const struct twill_vlarb_lane *lanes)
 {
-    uint32_t fewest_laps = ~0u, winner = 0;
+    uint32_t fewest_laps = ~(uint32_t)0, winner = 0;
     for (uint32_t step = 0, i = table->turn; step < table->count && fewest_laps; step++) {
         i = i + 1 == table->count ? 0 : i + 1;
         if (!twill_vlarb_ready_(&lanes[table->entries[i].vl]))
@@ -257,7 +281,7 @@ TWILL_PRIVATE bool twill_vlarb_advance_(struct twill_vlarb_table_ *table, const 
             winner = i;
         }
     }
-    if (fewest_laps == ~0u)
+    if (fewest_laps == ~(uint32_t)0)
         return false;
 
     if (table->balance_bytes[table->turn] > 0)
@@ -276,7 +300,8 @@ TWILL_PRIVATE bool twill_vlarb_advance_(struct twill_vlarb_table_ *table, const 
 /* No link has packets this large, and balances stay far from overflow. */
 TWILL_PRIVATE uint32_t twill_vlarb_charge_(const struct twill_vlarb_lane *lane)
 {
-    return lane->packet_bytes < 1u << 30 ? lane->packet_bytes : 1u << 30;
+    const uint32_t most_bytes = (uint32_t)1 << 30;
+    return lane->packet_bytes < most_bytes ? lane->packet_bytes : most_bytes;
 }
 
 TWILL_PRIVATE int twill_vlarb_serve_(struct twill_vlarb_table_ *table, const struct twill_vlarb_lane *lanes,
@@ -453,8 +478,6 @@ TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_option_(struct twill_vlarb_curs
 /* The kind of port that a line's option is for, or -1 if the line is about something else. */
 TWILL_PRIVATE int twill_vlarb_port_of_(struct twill_vlarb_cursor_ *cursor)
 {
-    twill_vlarb_take_(cursor, "\xef\xbb\xbf");
-    twill_vlarb_skip_blanks_(cursor);
     if (!twill_vlarb_take_(cursor, "qos_") || twill_vlarb_take_(cursor, "policy_") ||
         twill_vlarb_take_(cursor, "config_"))
         return -1;
@@ -466,8 +489,9 @@ TWILL_PRIVATE int twill_vlarb_port_of_(struct twill_vlarb_cursor_ *cursor)
 }
 
 /* Applies the options of one kind of port, or of all kinds when `port` is negative. */
-TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_pass_(struct twill_vlarb_config *config, const char *text,
-                                                       size_t bytes, int port, struct twill_vlarb_position *where)
+TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_pass_(struct twill_vlarb_config *config, uint8_t *max_op_vls,
+                                                       const char *text, size_t bytes, int port,
+                                                       struct twill_vlarb_position *where)
 {
     for (size_t start = 0, stop, line = 1; start < bytes; start = stop + 1, line++) {
         struct twill_vlarb_cursor_ cursor = {text + start, NULL};
@@ -477,10 +501,15 @@ TWILL_PRIVATE enum twill_vlarb_error twill_vlarb_pass_(struct twill_vlarb_config
         cursor.end = cursor.end ? cursor.end : text + stop;
 
         enum twill_vlarb_error error = TWILL_VLARB_OK;
-        int named = twill_vlarb_port_of_(&cursor);
+        twill_vlarb_take_(&cursor, "\xef\xbb\xbf");
+        twill_vlarb_skip_blanks_(&cursor);
+        bool limits_lanes = twill_vlarb_take_name_(&cursor, "max_op_vls");
+        int named = limits_lanes ? -1 : twill_vlarb_port_of_(&cursor);
         if (stop + 1 < bytes && !text[stop]) { /* a last one is a C string's end */
             cursor.at = text + stop;
             error = TWILL_VLARB_ERR_NOT_TEXT;
+        } else if (limits_lanes) {
+            error = twill_vlarb_numbers_(&cursor, max_op_vls, 1, 255, TWILL_VLARB_ERR_MAX_VLS);
         } else if (named >= 0 && (port < 0 || named == port)) {
             error = twill_vlarb_option_(&cursor, config);
         }
@@ -500,11 +529,19 @@ TWILL_API enum twill_vlarb_error twill_vlarb_parse(struct twill_vlarb_config *co
                                                    struct twill_vlarb_position *where)
 {
     struct twill_vlarb_config trial = *config;
-    enum twill_vlarb_error error = twill_vlarb_pass_(&trial, text, text_bytes, -1, where);
+    uint8_t own_vls = config->max_vls, max_op_vls = 0;
+    enum twill_vlarb_error error = twill_vlarb_pass_(&trial, &max_op_vls, text, text_bytes, -1, where);
     if (error)
         return error;
-    twill_vlarb_pass_(config, text, text_bytes, TWILL_VLARB_ANY_PORT, NULL);
-    return twill_vlarb_pass_(config, text, text_bytes, (int)port, NULL);
+    twill_vlarb_pass_(config, &max_op_vls, text, text_bytes, TWILL_VLARB_ANY_PORT, NULL);
+    twill_vlarb_pass_(config, &max_op_vls, text, text_bytes, (int)port, NULL);
+
+    if (own_vls)
+        config->max_vls = own_vls;
+    uint8_t allowed_vls = (uint8_t)(max_op_vls >= 1 && max_op_vls <= 4 ? 1u << (max_op_vls - 1) : 15);
+    if (max_op_vls && (!config->max_vls || allowed_vls < config->max_vls))
+        config->max_vls = allowed_vls;
+    return TWILL_VLARB_OK;
 }
 
 #endif

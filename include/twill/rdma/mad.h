@@ -8,13 +8,15 @@
  *     struct twill_mad_header header = twill_mad_request(TWILL_MAD_CLASS_PERFORMANCE, TWILL_MAD_PORT_COUNTERS, 7);
  *     struct twill_mad_port_counters counters = {.port_select = 1, .symbol_errors = 100000, .xmit_packets = 12};
  *     header = twill_mad_response(&header, TWILL_MAD_STATUS_OK);
- *     assert(twill_mad_port_counters_build(mad, &header, &counters) == TWILL_MAD_OK);
+ *     if (twill_mad_port_counters_build(mad, &header, &counters))
+ *         return 1;
  *
- *     assert(twill_mad_port_counters_parse(&counters, mad, sizeof mad) == TWILL_MAD_OK);
+ *     if (twill_mad_port_counters_parse(&counters, mad, sizeof mad))
+ *         return 1;
  *     assert(counters.xmit_packets == 12 && counters.symbol_errors == 0xffff);   // that one has 16 bits
  *
- * Wireshark reads the counters as they are built here, but no capture of a real port confirms them, nor the rule that a
- * counter stops at its maximum.
+ * perfquery and Wireshark read the counters as they are built here, but no capture of a real port confirms them. The
+ * agents that answer MADs are sma.h, pma.h and fwupdate.h.
  *
  * Needs: nothing. Threads: any. Knobs: TWILL_API.
  */
@@ -101,24 +103,30 @@ struct twill_mad_header {
     uint32_t modifier;
 };
 
-/* Both attributes. The comments give a counter's bits in PortCounters, and in PortCountersExtended. */
+/* Both attributes. The comments give a counter's bits in PortCounters, and in PortCountersExtended.
+ * The latter has the error counters, XmitWait and QP1Dropped only if the port's ClassPortInfo offers them. */
 struct twill_mad_port_counters {
     uint8_t port_select;
-    uint16_t counter_select; /* in a Set, the counters to clear */
+    uint16_t counter_select; /* in a Set, the counters to clear: bit 0 for the attribute's first, and so on */
 
-    uint64_t symbol_errors;                                 /* 16, absent */
-    uint64_t link_error_recoveries, link_downed;            /* 8, absent */
-    uint64_t rcv_errors, rcv_remote_physical_errors;        /* 16, absent */
-    uint64_t rcv_switch_relay_errors, xmit_discards;        /* 16, absent */
-    uint64_t xmit_constraint_errors, rcv_constraint_errors; /* 8, absent */
-    uint64_t local_link_integrity_errors;                   /* 4, absent */
-    uint64_t excessive_buffer_overruns;                     /* 4, absent */
-    uint64_t vl15_dropped;                                  /* 16, absent */
+    uint64_t symbol_errors;                                 /* 16, 64 */
+    uint64_t link_error_recoveries, link_downed;            /* 8, 64 */
+    uint64_t rcv_errors, rcv_remote_physical_errors;        /* 16, 64 */
+    uint64_t rcv_switch_relay_errors, xmit_discards;        /* 16, 64 */
+    uint64_t xmit_constraint_errors, rcv_constraint_errors; /* 8, 64 */
+    uint64_t local_link_integrity_errors;                   /* 4, 64 */
+    uint64_t excessive_buffer_overruns;                     /* 4, 64 */
+    uint64_t vl15_dropped;                                  /* 16, 64 */
     uint64_t xmit_data_words, rcv_data_words;               /* 32, 64; a word is 4 bytes */
     uint64_t xmit_packets, rcv_packets;                     /* 32, 64 */
-    uint64_t xmit_wait_ticks;                               /* 32, absent */
+    uint64_t xmit_wait_ticks;                               /* 32, 64 */
     uint64_t unicast_xmit_packets, unicast_rcv_packets;     /* absent, 64 */
     uint64_t multicast_xmit_packets, multicast_rcv_packets; /* absent, 64 */
+    uint64_t qp1_dropped;                                   /* 16, 64 */
+
+    /* CounterSelect2. In PortCounters, bit 0 clears XmitWait and bit 1 QP1Dropped. In PortCountersExtended, bits 0 to
+     * 11 clear the error counters, bit 12 XmitWait and bit 13 QP1Dropped. */
+    uint32_t counter_select2;
 };
 
 TWILL_API const char *twill_mad_strerror(enum twill_mad_error error);
@@ -131,6 +139,16 @@ TWILL_API struct twill_mad_header twill_mad_request(uint8_t management_class, ui
 /* The header that answers a request: Get and Set draw GetResp, Trap draws TrapRepress, and any other method gets its
  * top bit set. On a directed route the status also gets the direction bit. */
 TWILL_API struct twill_mad_header twill_mad_response(const struct twill_mad_header *request, uint16_t status);
+
+/* Turns a request into that answer in place. The rest stays, as the paths of a directed route must. */
+TWILL_API void twill_mad_answer(uint8_t mad[TWILL_MAD_BYTES], uint16_t status);
+/* False for a response and for a TrapRepress, which draw no answer. */
+TWILL_API bool twill_mad_is_request(uint8_t method);
+
+/* A big-endian field of 1 to 64 bits, placed as the specification's tables do: bit 0 is the top bit of data[0]. Setting
+ * takes the low bits of the value, and keeps the neighbours. */
+TWILL_API uint64_t twill_mad_get_bits(const uint8_t *data, unsigned first_bit, unsigned bits);
+TWILL_API void twill_mad_set_bits(uint8_t *data, unsigned first_bit, unsigned bits, uint64_t value);
 
 /* A call that returns an error writes nothing. */
 
@@ -216,6 +234,41 @@ TWILL_API struct twill_mad_header twill_mad_response(const struct twill_mad_head
     return response;
 }
 
+TWILL_API void twill_mad_answer(uint8_t mad[TWILL_MAD_BYTES], uint16_t status)
+{
+    struct twill_mad_header header = {mad[1], mad[2], mad[3], 0, 0, 0, 0, 0};
+    header = twill_mad_response(&header, status);
+    mad[3] = header.method;
+    twill_store_be16_(mad + 4, header.status);
+}
+
+TWILL_API bool twill_mad_is_request(uint8_t method) { return method < 0x80 && method != TWILL_MAD_TRAP_REPRESS; }
+
+/* How many bits of a field that ends before bit `end` lie in the byte of bit `at`. */
+TWILL_PRIVATE unsigned twill_mad_bits_in_byte_(unsigned at, unsigned end)
+{
+    return end - at < 8 - at % 8 ? end - at : 8 - at % 8;
+}
+
+TWILL_API uint64_t twill_mad_get_bits(const uint8_t *data, unsigned first_bit, unsigned bits)
+{
+    uint64_t value = 0;
+    for (unsigned at = first_bit, end = first_bit + bits, count; at < end; at += count) {
+        count = twill_mad_bits_in_byte_(at, end);
+        value = value << count | ((unsigned)data[at / 8] >> (8 - at % 8 - count) & ((1u << count) - 1));
+    }
+    return value;
+}
+
+TWILL_API void twill_mad_set_bits(uint8_t *data, unsigned first_bit, unsigned bits, uint64_t value)
+{
+    for (unsigned at = first_bit, end = first_bit + bits, count; at < end; at += count) {
+        count = twill_mad_bits_in_byte_(at, end);
+        unsigned shift = 8 - at % 8 - count, mask = ((1u << count) - 1) << shift;
+        data[at / 8] = (uint8_t)((data[at / 8] & ~mask) | ((unsigned)(value >> (end - at - count)) << shift & mask));
+    }
+}
+
 TWILL_API void twill_mad_build(uint8_t out[TWILL_MAD_BYTES], const struct twill_mad_header *header)
 {
     __builtin_memset(out, 0, TWILL_MAD_BYTES);
@@ -249,15 +302,15 @@ TWILL_API enum twill_mad_error twill_mad_parse(struct twill_mad_header *header, 
     return TWILL_MAD_OK;
 }
 
-/* Where a counter lies in the struct, and in the attribute. The narrowest have 4 bits, so the unit there is a nibble.
- */
+/* Where a counter lies in the struct, and in the attribute. */
 struct twill_mad_field_ {
-    uint8_t member_at, first_nibble, nibbles;
+    uint8_t member_at, bits;
+    uint16_t first_bit;
 };
 
 #define TWILL_MAD_FIELD_(member, first_bit, bits) \
     { \
-        offsetof(struct twill_mad_port_counters, member), (first_bit) / 4, (bits) / 4 \
+        offsetof(struct twill_mad_port_counters, member), bits, first_bit \
     }
 
 /* The list ends with a field of no width. NULL if the header names another attribute. */
@@ -275,6 +328,7 @@ TWILL_PRIVATE const struct twill_mad_field_ *twill_mad_fields_(const struct twil
         TWILL_MAD_FIELD_(rcv_constraint_errors, 136, 8),
         TWILL_MAD_FIELD_(local_link_integrity_errors, 152, 4),
         TWILL_MAD_FIELD_(excessive_buffer_overruns, 156, 4),
+        TWILL_MAD_FIELD_(qp1_dropped, 160, 16),
         TWILL_MAD_FIELD_(vl15_dropped, 176, 16),
         TWILL_MAD_FIELD_(xmit_data_words, 192, 32),
         TWILL_MAD_FIELD_(rcv_data_words, 224, 32),
@@ -292,6 +346,20 @@ TWILL_PRIVATE const struct twill_mad_field_ *twill_mad_fields_(const struct twil
         TWILL_MAD_FIELD_(unicast_rcv_packets, 384, 64),
         TWILL_MAD_FIELD_(multicast_xmit_packets, 448, 64),
         TWILL_MAD_FIELD_(multicast_rcv_packets, 512, 64),
+        TWILL_MAD_FIELD_(symbol_errors, 576, 64),
+        TWILL_MAD_FIELD_(link_error_recoveries, 640, 64),
+        TWILL_MAD_FIELD_(link_downed, 704, 64),
+        TWILL_MAD_FIELD_(rcv_errors, 768, 64),
+        TWILL_MAD_FIELD_(rcv_remote_physical_errors, 832, 64),
+        TWILL_MAD_FIELD_(rcv_switch_relay_errors, 896, 64),
+        TWILL_MAD_FIELD_(xmit_discards, 960, 64),
+        TWILL_MAD_FIELD_(xmit_constraint_errors, 1024, 64),
+        TWILL_MAD_FIELD_(rcv_constraint_errors, 1088, 64),
+        TWILL_MAD_FIELD_(local_link_integrity_errors, 1152, 64),
+        TWILL_MAD_FIELD_(excessive_buffer_overruns, 1216, 64),
+        TWILL_MAD_FIELD_(vl15_dropped, 1280, 64),
+        TWILL_MAD_FIELD_(xmit_wait_ticks, 1344, 64),
+        TWILL_MAD_FIELD_(qp1_dropped, 1408, 64),
         {0, 0, 0},
     };
     if (header->management_class != TWILL_MAD_CLASS_PERFORMANCE)
@@ -312,13 +380,14 @@ TWILL_API enum twill_mad_error twill_mad_port_counters_build(uint8_t out[TWILL_M
     uint8_t *to = out + TWILL_MAD_PERFORMANCE_DATA_AT_;
     to[1] = counters->port_select;
     twill_store_be16_(to + 2, counters->counter_select);
-    for (; field->nibbles > 0; field++) {
-        uint64_t value, most = ~(uint64_t)0 >> (64 - 4 * field->nibbles);
+    if (header->attribute == TWILL_MAD_PORT_COUNTERS)
+        to[18] = (uint8_t)counters->counter_select2;
+    else
+        twill_store_be32_(to + 4, counters->counter_select2);
+    for (; field->bits > 0; field++) {
+        uint64_t value, most = ~(uint64_t)0 >> (64 - field->bits);
         __builtin_memcpy(&value, (const uint8_t *)counters + field->member_at, sizeof value);
-        if (value > most)
-            value = most;
-        for (int i = field->first_nibble + field->nibbles - 1; i >= field->first_nibble; i--, value >>= 4)
-            to[i / 2] |= (uint8_t)((value & 15) << (i % 2 ? 0 : 4));
+        twill_mad_set_bits(to, field->first_bit, field->bits, value < most ? value : most);
     }
     return TWILL_MAD_OK;
 }
@@ -339,10 +408,9 @@ TWILL_API enum twill_mad_error twill_mad_port_counters_parse(struct twill_mad_po
     __builtin_memset(counters, 0, sizeof *counters);
     counters->port_select = from[1];
     counters->counter_select = twill_load_be16_(from + 2);
-    for (; field->nibbles > 0; field++) {
-        uint64_t value = 0;
-        for (int i = field->first_nibble; i < field->first_nibble + field->nibbles; i++)
-            value = value << 4 | (i % 2 ? from[i / 2] & 15u : (unsigned)from[i / 2] >> 4);
+    counters->counter_select2 = header.attribute == TWILL_MAD_PORT_COUNTERS ? from[18] : twill_load_be32_(from + 4);
+    for (; field->bits > 0; field++) {
+        uint64_t value = twill_mad_get_bits(from, field->first_bit, field->bits);
         __builtin_memcpy((uint8_t *)counters + field->member_at, &value, sizeof value);
     }
     return TWILL_MAD_OK;
