@@ -110,7 +110,6 @@ void endpoint_connect(struct endpoint *endpoint)
     attributes.send_psn = ours.psn;
     attributes.receive_psn = theirs.psn;
     attributes.timeout = options->ack_timeout ? (uint8_t)options->ack_timeout : CALM_TIMEOUT;
-    endpoint->attributes = attributes;
     node_open(&endpoint->node, TWILL_QP_RC, ours.qp);
     node_connect(&endpoint->node, &attributes);
     twill_qp_set_window(&endpoint->node.qp, earlier(WINDOW_PACKETS * options->mtu_bytes, WINDOW_BYTES));
@@ -169,7 +168,8 @@ static bool receive_packet(struct endpoint *endpoint, uint64_t now_ns)
         route.traffic_class |= TWILL_PACKET_ECN_CE;
     record(endpoint, route, datagram, (size_t)bytes);
     struct twill_packet packet;
-    if (twill_packet_parse_udp(&packet, datagram, (size_t)bytes, &route))
+    enum twill_packet_error error = twill_packet_parse_udp(&packet, datagram, (size_t)bytes, &route);
+    if (error && error != TWILL_PACKET_ERR_OPCODE)
         endpoint->malformed++;
     else if (twill_qp_on_packet(&endpoint->node.qp, now_ns, &packet) == TWILL_QP_PACKET_ACCEPTED)
         endpoint->heard_ns = now_ns;
@@ -177,20 +177,16 @@ static bool receive_packet(struct endpoint *endpoint, uint64_t now_ns)
 }
 
 /* A long timeout forgives a peer that is kept waiting for a CPU, and a short one repairs a loss sooner. So it is long
- * until the first loss, and from then on starts short and doubles. It can be changed only in the state SQD. */
+ * until the first loss, and from then on starts short and doubles. */
 static void adapt_timeout(struct endpoint *endpoint, struct twill_qp_events events)
 {
     struct twill_qp *qp = &endpoint->node.qp;
-    uint8_t timeout = endpoint->attributes.timeout;
+    uint8_t timeout = twill_qp_current_attributes(qp).timeout;
     if (events.acked_packets > 0 && qp->counters.resent > 0)
         timeout = LOSSY_TIMEOUT;
     else if (events.flags & TWILL_QP_EVENT_TIMEOUT && timeout < CALM_TIMEOUT + 2)
         timeout++;
-    if (timeout == endpoint->attributes.timeout || twill_qp_modify(qp, TWILL_QP_STATE_SQD, NULL))
-        return;
-    endpoint->attributes.timeout = timeout;
-    twill_qp_modify(qp, TWILL_QP_STATE_SQD, &endpoint->attributes);
-    twill_qp_modify(qp, TWILL_QP_STATE_RTS, NULL);
+    twill_qp_set_timeout(qp, timeout);
 }
 
 static void control_congestion(struct endpoint *endpoint, uint64_t now_ns, uint32_t events)

@@ -21,7 +21,6 @@ struct endpoint {
     struct node node;
     int socket;
     struct address local, peer;
-    struct twill_qp_attributes attributes;
     struct twill_dcqcn_config dcqcn_config;
     struct twill_dcqcn dcqcn;
     struct twill_dcqcn_rx notifier;

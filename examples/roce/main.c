@@ -36,6 +36,7 @@ static const char help[] =
     "  --peer-qp N        the requester's number (18)\n"
     "  --rkey N, --address N     of the responder's region (0x100, 0)\n"
     "  --pkey N, --qkey N        (0xffff, 0x11111111)\n"
+    "  --mig-req          set MigReq, as adapters do; without it the frames are those of soft-RoCE\n"
     "  --data FILE        the payload, or the region's content (byte i is i % 251)\n"
     "  --dump FILE        answer: write the region there at the end\n"
     "  --immediate N, --operand N, --compare N   frames: immediate data; what to add or swap in; what to expect\n"
@@ -71,7 +72,7 @@ static bool take_offline_option(struct options *o)
            cli_unsigned("--operand", &o->operand, 0, UINT64_MAX) ||
            cli_unsigned("--compare", &o->compare, 0, UINT64_MAX) || cli_text("--peer", &o->peer) ||
            cli_text("--local-mac", &o->local_mac) || cli_text("--peer-mac", &o->peer_mac) ||
-           cli_unsigned("--vlan", &o->vlan, 0, 4095);
+           cli_unsigned("--vlan", &o->vlan, 0, 4095) || cli_flag("--mig-req", &o->mig_req);
 }
 
 static int wanted_operands(const struct options *o)

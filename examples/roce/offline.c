@@ -57,6 +57,8 @@ static void connect_offline(struct node *node, const struct options *options, co
     attributes.qkey = (uint32_t)options->qkey;
     attributes.mtu_bytes = (uint32_t)options->mtu_bytes;
     attributes.send_psn = attributes.receive_psn = (uint32_t)options->psn;
+    attributes.migrated = options->mig_req;
+    attributes.spread_ports = false; /* the port is the user's */
     node_connect(node, &attributes);
 }
 
@@ -203,7 +205,8 @@ static bool is_request_to(const struct responder *responder, const struct twill_
     if (responder->requests > 0 && memcmp(packet->route.source_gid, ours->destination_gid, 16) != 0 &&
         memcmp(packet->route.source_gid, ours->source_gid, 16) == 0)
         return false;
-    return packet->route.link != TWILL_PACKET_LINK_INFINIBAND && packet->traits & TWILL_PACKET_IS_REQUEST &&
+    return packet->route.link != TWILL_PACKET_LINK_INFINIBAND &&
+           !(packet->traits & (TWILL_PACKET_IS_RESPONSE | TWILL_PACKET_IS_CNP)) &&
            packet->transport.dest_qp == responder->options->qp;
 }
 
@@ -228,6 +231,8 @@ static void answer_frame(struct responder *responder, const struct capture_frame
 {
     struct twill_packet packet;
     enum twill_packet_error error = capture_parse(&packet, frame);
+    if (error == TWILL_PACKET_ERR_OPCODE && (packet.transport.opcode & TWILL_PACKET_SERVICE_MASK) == TWILL_PACKET_RC)
+        error = TWILL_PACKET_OK; /* it draws a NAK */
     if (error && error != TWILL_PACKET_ERR_NOT_RDMA) {
         refuse_frame(responder, frame->number, twill_packet_strerror(error));
         return;

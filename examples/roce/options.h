@@ -23,6 +23,7 @@ struct options {
     /* Offline. */
     const char *service, *peer, *local_mac, *peer_mac, *data, *dump;
     uint64_t peer_qp, rkey, qkey, pkey, address, immediate, operand, compare, vlan;
+    bool mig_req;
 };
 
 /* Each returns the exit status. */

@@ -35,7 +35,8 @@ static void try_packet(const uint8_t *data, size_t bytes, size_t wire_bytes, enu
     assert(packet.payload >= data && packet.payload + packet.payload_bytes <= data + bytes);
 
     size_t built = rebuild(first, &packet);
-    assert(built == packet.packet_bytes && parse(&again, first, built, built, link) == TWILL_PACKET_OK);
+    bool grows = packet.transport.opcode == TWILL_PACKET_CNP_INFINIBAND && built == packet.packet_bytes + 16;
+    assert((built == packet.packet_bytes || grows) && parse(&again, first, built, built, link) == TWILL_PACKET_OK);
     assert(twill_packet_check_icrc(&again) == TWILL_PACKET_CRC_OK);
     assert(rebuild(second, &again) == built && !memcmp(first, second, built));
     if (twill_packet_mark_congestion(first, built, link)) {

@@ -137,7 +137,9 @@ static void set_up(struct end *end)
 
 static void finish(struct end *end)
 {
-    CHECK(!twill_qp_modify(&end->qp, TWILL_QP_STATE_ERROR, NULL) && !take(end));
+    CHECK(!twill_qp_modify(&end->qp, TWILL_QP_STATE_ERROR, NULL));
+    for (struct frame *frame; (frame = take(end)) != NULL;)
+        CHECK(frame->packet.traits & TWILL_PACKET_IS_RESPONSE);
     reap(end);
     CHECK(holds(end, 0, end, 0, GUARD_BYTES));
     CHECK(holds(end, BUFFER_BYTES - GUARD_BYTES, end, BUFFER_BYTES - GUARD_BYTES, GUARD_BYTES));

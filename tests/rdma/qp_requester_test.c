@@ -275,7 +275,7 @@ Test(qp_requester, an_ack_cannot_complete_a_read_or_an_atomic)
     }
 }
 
-Test(qp_requester, a_response_that_does_not_fit_is_a_bad_response)
+Test(qp_requester, a_response_of_the_wrong_kind_or_length_fails_its_request)
 {
     const struct {
         enum twill_qp_opcode request;
@@ -296,7 +296,7 @@ Test(qp_requester, a_response_that_does_not_fit_is_a_bad_response)
         POST(&a, cases[i].request, cases[i].bytes, .work_id = 1);
         lose(&a);
         EXPECT_VERDICT(INJECT(&a, cases[i].payload_bytes, .opcode = cases[i].response, .psn = PSN(0)), BAD_RESPONSE);
-        EXPECT_DONE(&a, 1, TWILL_QP_BAD_RESPONSE);
+        EXPECT_DONE(&a, 1, i < 4 ? TWILL_QP_BAD_RESPONSE : TWILL_QP_LOCAL_LENGTH_ERROR);
     }
 }
 

@@ -343,7 +343,9 @@ Test(qp_responder, send_with_invalidate_ends_a_key_that_allows_it)
         POST(&a, TWILL_QP_SEND_INVALIDATE, 8, .rkey = key, .work_id = 1);
         POST(&a, TWILL_QP_WRITE, 8, .rkey = key, .work_id = 2);
         exchange();
-        EXPECT_DONE(&a, 1, allowed ? TWILL_QP_SUCCESS : TWILL_QP_REMOTE_ACCESS_ERROR);
+        for (; twill_qp_deadline_ns(&a.qp) != TWILL_NEVER_NS; exchange())
+            wait_for_deadline(&a);
+        EXPECT_DONE(&a, 1, allowed ? TWILL_QP_SUCCESS : TWILL_QP_RETRIES_EXCEEDED); /* there is no NAK */
         EXPECT_DONE(&a, 2, allowed ? TWILL_QP_REMOTE_ACCESS_ERROR : TWILL_QP_FLUSHED);
         EXPECT_DONE(&b, 3, allowed ? TWILL_QP_SUCCESS : TWILL_QP_LOCAL_ACCESS_ERROR);
     }

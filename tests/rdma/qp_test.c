@@ -181,7 +181,7 @@ Test(qp, sqd_finishes_what_has_begun_and_may_change_the_route, .init = start_rc)
     CHECK_EQ(EXPECT_PACKET(&a, TWILL_PACKET_WRITE_ONLY, PSN(3))->packet.route.udp_source_port, 50000);
 }
 
-Test(qp, error_flushes_everything_in_order_and_falls_silent, .init = start_rc)
+Test(qp, error_flushes_everything_in_order_and_sends_only_what_was_due, .init = start_rc)
 {
     post_receive(&a, 3, 0, 4096);
     post_receive(&a, 4, 0, 8);
@@ -195,6 +195,8 @@ Test(qp, error_flushes_everything_in_order_and_falls_silent, .init = start_rc)
     post_receive(&a, 6, 0, 8);
     for (uint64_t id = 1; id <= 6; id++)
         EXPECT_DONE(&a, id, TWILL_QP_FLUSHED);
+    EXPECT_PACKET(&a, TWILL_PACKET_READ_RESPONSE_ONLY, PSN(0));
+    EXPECT_REPLY(&a, 31, PSN(1), 1);
     EXPECT_SILENCE(&a);
     CHECK(twill_qp_deadline_ns(&a.qp) == TWILL_NEVER_NS && twill_qp_failure(&a.qp) == TWILL_QP_SUCCESS);
 }
@@ -226,7 +228,7 @@ Test(qp, posting_refuses_what_cannot_work, .init = start_rc)
     struct twill_qp_sge sges[5] = {{0, 0x80000000, 0}, {0, 0x80000000, 0}};
     CHECK_EQ(try_post(&a, (struct work){.opcode = 8}), TWILL_QP_ERR_OPERATION);
     CHECK_EQ(try_post(&a, (struct work){.opcode = 34}), TWILL_QP_ERR_OPERATION);
-    CHECK_EQ(try_post(&a, (struct work){.flags = 8}), TWILL_QP_ERR_OPERATION);
+    CHECK_EQ(try_post(&a, (struct work){.flags = 16}), TWILL_QP_ERR_OPERATION);
     CHECK_EQ(try_post(&a, (struct work){TWILL_QP_FETCH_ADD, .bytes = 4}), TWILL_QP_ERR_LENGTH);
     CHECK_EQ(try_post(&a, (struct work){.bytes = 0x80000001}), TWILL_QP_ERR_LENGTH);
     CHECK_EQ(twill_qp_post_send(&a.qp, &(struct twill_qp_send_request){.sges = sges, .sge_count = 2}),
@@ -364,8 +366,8 @@ Test(qp, a_mark_is_reported_and_a_cnp_goes_back)
         give(&a, frame);
         CHECK_EQ(twill_qp_take_events(&a.qp).flags, TWILL_QP_EVENT_CNP);
         CHECK(a.qp.counters.cnps_received == 1 && b.qp.counters.cnps_sent == 1);
-        INJECT(&a, 0, .opcode = TWILL_PACKET_ACK, .psn = PSN(0), .becn = true);
-        CHECK_EQ(twill_qp_take_events(&a.qp).flags, TWILL_QP_EVENT_CNP);
+        INJECT(&a, 0, .opcode = TWILL_PACKET_ACK, .psn = PSN(0), .becn = true, .fecn = true);
+        CHECK_EQ(twill_qp_take_events(&a.qp).flags, i < 2 ? 0 : TWILL_QP_EVENT_CNP);
     }
 }
 

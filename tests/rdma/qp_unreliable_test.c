@@ -60,7 +60,7 @@ Test(qp_unreliable, uc_outlives_every_fault_of_its_peer, .init = start_uc)
     post_receive(&b, 7, 0, 4);
     POST(&a, TWILL_QP_SEND, 2 * MTU);
     exchange();
-    EXPECT_DONE(&b, 7, TWILL_QP_LOCAL_LENGTH_ERROR);
+    CHECK(!has_completion(&b));
     EXPECT_VERDICT(INJECT(&b, 4, .opcode = TWILL_PACKET_UC | TWILL_PACKET_SEND_FIRST), INVALID_REQUEST);
     const uint64_t *received = b.qp.counters.received;
     CHECK(received[TWILL_QP_PACKET_ACCEPTED] == 0 && received[TWILL_QP_PACKET_OUT_OF_SEQUENCE] == 2);
@@ -123,14 +123,12 @@ Test(qp_unreliable, datagrams_that_are_dropped, .init = start_ud)
 {
     EXPECT_VERDICT(DATAGRAM(1, .psn = 5), NO_RECEIVE);
     post_receive(&b, 1, 0, 49);
-    post_receive(&b, 2, 0, 50);
     EXPECT_VERDICT(DATAGRAM(1, .qkey = QKEY + 1), WRONG_QKEY);
     EXPECT_VERDICT(DATAGRAM(1, .dest_qp = TWILL_QP_MULTICAST), WRONG_QP);
     EXPECT_VERDICT(DATAGRAM(MTU + 1, .psn = 5), INVALID_REQUEST);
     EXPECT_VERDICT(DATAGRAM(10, .psn = 5), TOO_LONG);
-    EXPECT_DONE(&b, 1, TWILL_QP_LOCAL_LENGTH_ERROR);
-    EXPECT_VERDICT(DATAGRAM(10, .psn = 5), ACCEPTED);
-    EXPECT_DONE(&b, 2, TWILL_QP_SUCCESS);
+    EXPECT_VERDICT(DATAGRAM(9, .psn = 5), ACCEPTED);
+    EXPECT_DONE(&b, 1, TWILL_QP_SUCCESS);
 
     struct twill_qp_sge half_bad[] = {{ADDRESS + 500, 40, b.key}, {ADDRESS, 40, 0x999}};
     CHECK(!try_receive(&b, 3, half_bad, 2));

@@ -99,6 +99,8 @@ echo "offline: the frames that Linux was sent, and those that it answered"
 crafted=(--local 198.51.100.2 --peer 198.51.100.1 --qp 0x11 --psn 0xfffffe --rkey 0x242 --address 0x557a8833e000)
 expect 0 "$roce" frames write --size 5 "${crafted[@]}"
 [[ $(cut -c 85-156 out) == "$(hex_of "$own/rxe-responder.pcap" $((40 + 42)) 36)" ]] || fail "the WRITE differs from the capture's"
+expect 0 "$roce" frames write --size 4 --mig-req
+has out '^.{84}0a40ffff'
 expect 1 "$roce" answer "$own/rxe-responder.pcap" "${crafted[@]:4}" --mtu 256 --pcap answers.pcap
 has err '^frame 33: refused: bad ICRC'
 expect 0 "$pcapcheck" --tsv answers.pcap

@@ -13,12 +13,14 @@
  *     size_t bytes = twill_packet_build(frame, sizeof frame, &route, &send, "hello", 5);
  *
  *     struct twill_packet packet;
- *     assert(twill_packet_parse(&packet, frame, bytes, TWILL_PACKET_LINK_ETHERNET) == TWILL_PACKET_OK);
+ *     if (twill_packet_parse(&packet, frame, bytes, TWILL_PACKET_LINK_ETHERNET))
+ *         return 1;
  *     assert(twill_packet_check_icrc(&packet) == TWILL_PACKET_CRC_OK);
  *     assert(packet.transport.psn == 1000 && memcmp(packet.payload, "hello", packet.payload_bytes) == 0);
  *
- * No capture confirms the XRC header or the native InfiniBand CNP (opcode 0x80). The RD service, and the FLUSH and
- * ATOMIC WRITE operations, count as unknown opcodes.
+ * The formats are those of the InfiniBand Architecture Specification, volume 1, with its annexes on RoCE and RoCEv2.
+ * No capture confirms the XRC header or the native InfiniBand CNP (opcode 0x80), which is built with RoCE's 16 reserved
+ * bytes and parsed with or without them. The RD service, FLUSH and ATOMIC WRITE count as unknown opcodes.
  *
  * Needs: crc.h, packet_build.h, packet_parse.h. Threads: any. Knobs: those of crc.h, and TWILL_ASSERT.
  */
@@ -29,6 +31,9 @@
 #include "crc.h"
 #if TWILL_RDMA_CRC_H + 0 != 200
 #error "twill: packet.h 0.2 is mixed with a file of another release"
+#endif
+#if __SIZEOF_INT__ < 4
+#error "twill: packet.h needs an int of 32 bits"
 #endif
 
 #define TWILL_PACKET_UDP_PORT 4791
@@ -243,6 +248,10 @@ TWILL_API struct twill_packet_route twill_packet_route_infiniband(uint16_t sourc
  * since RoCEv2 answers go to port 4791 too. */
 TWILL_API struct twill_packet_route twill_packet_route_reply(const struct twill_packet_route *route);
 
+/* The UDP source port that Linux gives a flow, so that ECMP can spread flows over paths: 49152 to 65535, from the flow
+ * label or, if that is 0, from the two queue pair numbers. Both ends get the same. */
+TWILL_API uint16_t twill_packet_flow_port(uint32_t flow_label, uint32_t qp, uint32_t dest_qp);
+
 /* TWILL_PACKET_ERR_ROUTE if the link cannot carry the framing, or there are too many VLANs. */
 TWILL_API enum twill_packet_error twill_packet_route_check(const struct twill_packet_route *route);
 
@@ -352,6 +361,7 @@ enum twill_packet_wire_ {
     TWILL_PACKET_NEXT_BTH_ = 0x1b,
     TWILL_PACKET_LNH_LOCAL_ = 2,
     TWILL_PACKET_LNH_GLOBAL_ = 3,
+    TWILL_PACKET_FIRST_PORT_ = 49152,
 };
 
 TWILL_API const char *twill_packet_strerror(enum twill_packet_error error)
@@ -469,7 +479,7 @@ TWILL_PRIVATE struct twill_packet_route twill_packet_route_(enum twill_packet_li
     route.link = link;
     route.framing = framing;
     route.hop_limit = 64;
-    route.udp_source_port = 49152;
+    route.udp_source_port = TWILL_PACKET_FIRST_PORT_;
     route.udp_destination_port = TWILL_PACKET_UDP_PORT;
     return route;
 }
@@ -514,9 +524,20 @@ TWILL_API struct twill_packet_route twill_packet_route_reply(const struct twill_
     return reply;
 }
 
+TWILL_API uint16_t twill_packet_flow_port(uint32_t flow_label, uint32_t qp, uint32_t dest_qp)
+{
+    uint64_t label = flow_label & 0xfffff;
+    if (label == 0) {
+        label = (uint64_t)qp * dest_qp;
+        label ^= label >> 20;
+        label = (label ^ label >> 40) & 0xfffff;
+    }
+    return (uint16_t)(TWILL_PACKET_FIRST_PORT_ | ((label ^ label >> 14) & 0x3fff));
+}
+
 TWILL_API enum twill_packet_error twill_packet_route_check(const struct twill_packet_route *route)
 {
-    unsigned framing = route->framing;
+    unsigned framing = (unsigned)route->framing;
     bool fits = false;
     if (route->link == TWILL_PACKET_LINK_ETHERNET || route->link == TWILL_PACKET_LINK_IP)
         fits = framing <= TWILL_PACKET_ROCE_V1;

@@ -266,8 +266,13 @@ TWILL_INLINE_ enum twill_packet_error twill_packet_read_transport_(struct twill_
 
     r->at += TWILL_PACKET_BTH_BYTES_;
     uint32_t payload_at = r->at + extension_bytes;
-    if (payload_at > icrc_at)
-        return TWILL_PACKET_ERR_SHORT;
+    if (payload_at > icrc_at) {
+        if (packet->transport.opcode != TWILL_PACKET_CNP_INFINIBAND || r->at != icrc_at ||
+            packet->route.link != TWILL_PACKET_LINK_INFINIBAND)
+            return TWILL_PACKET_ERR_SHORT;
+        payload_at = icrc_at; /* a native CNP may end with its BTH */
+        extension_bytes = 0;
+    }
     if (!twill_packet_holds_(r, extension_bytes))
         return TWILL_PACKET_ERR_CUT;
     twill_packet_read_extensions_(r->data + r->at, &packet->transport, layout);

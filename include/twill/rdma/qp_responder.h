@@ -29,7 +29,8 @@ TWILL_INLINE_ enum twill_qp_verdict twill_qp_check_remote_(const struct twill_qp
         return TWILL_QP_PACKET_INVALID_REQUEST;
     if (bytes == 0)
         return TWILL_QP_PACKET_ACCEPTED;
-    enum twill_mr_error error = twill_mr_check(qp->regions_, place, rkey, qp->pd_, access, address, bytes);
+    enum twill_mr_error error =
+        twill_mr_check_via(qp->regions_, place, rkey, qp->pd_, qp->number_, access, address, bytes);
     if (!error)
         return TWILL_QP_PACKET_ACCEPTED;
     return error == TWILL_MR_ERR_BOUNDS ? TWILL_QP_PACKET_OUT_OF_BOUNDS : TWILL_QP_PACKET_WRONG_RKEY;
@@ -59,6 +60,10 @@ TWILL_INLINE_ bool twill_qp_hold_receive_(struct twill_qp *qp)
         if (qp->receive_cq_->unreserved_ == 0)
             return false;
         qp->receive_cq_->unreserved_--;
+        if (receives->posted_ <= receives->limit_) {
+            receives->limit_ = 0;
+            qp->events_.flags |= TWILL_QP_EVENT_SRQ_LIMIT;
+        }
     }
     qp->responder_.receive = twill_qp_srq_take_(receives);
     return true;
@@ -86,9 +91,17 @@ TWILL_PRIVATE struct twill_qp_completion *twill_qp_deliver_(struct twill_qp *qp,
         completion->flags = TWILL_QP_WITH_INVALIDATE;
         completion->immediate = packet->transport.invalidate_rkey;
     }
-    if (packet->transport.solicited)
+    if (packet->transport.solicited) {
         completion->flags |= TWILL_QP_WITH_SOLICITED;
+        qp->receive_cq_->raised_ |= TWILL_QP_CQ_SOLICITED_;
+    }
     return completion;
+}
+
+TWILL_PRIVATE enum twill_mr_error twill_qp_invalidate_for_(struct twill_qp *qp, const struct twill_packet *packet)
+{
+    return twill_mr_invalidate_via(qp->regions_, packet->transport.invalidate_rkey, qp->pd_, qp->number_,
+                                   TWILL_MR_REMOTE_INVALIDATE);
 }
 
 TWILL_PRIVATE enum twill_qp_verdict twill_qp_apply_send_(struct twill_qp *qp, const struct twill_packet *packet,
@@ -101,8 +114,7 @@ TWILL_PRIVATE enum twill_qp_verdict twill_qp_apply_send_(struct twill_qp *qp, co
         return TWILL_QP_PACKET_TOO_LONG;
     if (!twill_qp_map_receive_(qp, dma, responder->message_bytes, packet->payload_bytes, false))
         return TWILL_QP_PACKET_WRONG_LKEY;
-    if (packet->traits & TWILL_PACKET_HAS_IETH &&
-        twill_mr_invalidate(qp->regions_, packet->transport.invalidate_rkey, qp->pd_, TWILL_MR_REMOTE_INVALIDATE)) {
+    if (packet->traits & TWILL_PACKET_HAS_IETH && twill_qp_invalidate_for_(qp, packet)) {
         dma->copy_count = 0;
         return TWILL_QP_PACKET_WRONG_RKEY;
     }
@@ -237,6 +249,18 @@ TWILL_PRIVATE enum twill_qp_verdict twill_qp_apply_fetch_(struct twill_qp *qp, c
     return TWILL_QP_PACKET_ACCEPTED;
 }
 
+/* The peer has gone back to `psn`, so it has all that comes before. If we are sending some of that again, it was for a
+ * late copy of a request, and holds up the answer that the peer waits for. */
+TWILL_PRIVATE void twill_qp_drop_replays_before_(struct twill_qp_responder_ *responder, uint32_t psn)
+{
+    for (uint32_t index = responder->answer_next; index != responder->answer_tail; index++) {
+        struct twill_qp_answer_ *answer = twill_qp_answer_at_(responder, index);
+        if (answer->sent_once && twill_qp_before_(answer->first_psn + answer->packets - 1, psn))
+            answer->due = false;
+    }
+    twill_qp_skip_sent_answers_(responder);
+}
+
 /* A READ is done again, from where the peer says; an atomic's saved result is sent again. A duplicate that matches no
  * kept answer, or whose key has gone, may be an old packet that the network held up, so it only gets silence. */
 TWILL_PRIVATE enum twill_qp_verdict twill_qp_repeat_answer_(struct twill_qp *qp, const struct twill_packet *packet,
@@ -260,6 +284,8 @@ TWILL_PRIVATE enum twill_qp_verdict twill_qp_repeat_answer_(struct twill_qp *qp,
             if (verdict)
                 return verdict;
         }
+        if (skipped > 0) /* only the oldest request is ever resumed */
+            twill_qp_drop_replays_before_(responder, psn);
         twill_qp_aim_answer_(answer, request, psn);
         if (twill_qp_before_(index, responder->answer_next))
             responder->answer_next = index;
@@ -268,7 +294,7 @@ TWILL_PRIVATE enum twill_qp_verdict twill_qp_repeat_answer_(struct twill_qp *qp,
     return TWILL_QP_PACKET_DUPLICATE;
 }
 
-/* -- The three services -- */
+/* -- Refusing -- */
 
 TWILL_PRIVATE void twill_qp_queue_nak_(struct twill_qp_responder_ *responder, uint32_t syndrome, uint32_t psn)
 {
@@ -277,49 +303,129 @@ TWILL_PRIVATE void twill_qp_queue_nak_(struct twill_qp_responder_ *responder, ui
     responder->refused_gap = true;
 }
 
-/* Ends the queue pair over a request that can never succeed. */
-TWILL_PRIVATE void twill_qp_refuse_(struct twill_qp *qp, enum twill_qp_verdict verdict, uint32_t psn)
+TWILL_PRIVATE void twill_qp_start_fault_(struct twill_qp_fault *fault, enum twill_qp_verdict verdict, uint32_t opcode,
+                                         uint32_t psn)
+{
+    __builtin_memset(fault, 0, sizeof *fault);
+    fault->verdict = verdict;
+    fault->opcode = (uint8_t)opcode;
+    fault->psn = psn & TWILL_QP_PSN_MASK_;
+}
+
+TWILL_PRIVATE void twill_qp_blame_rkey_(const struct twill_qp *qp, struct twill_qp_fault *fault, uint32_t key,
+                                        uint32_t access, uint64_t address, uint32_t bytes)
+{
+    uint64_t place;
+    fault->key = key;
+    fault->access = access;
+    fault->address = address;
+    fault->bytes = bytes;
+    if (fault->verdict == TWILL_QP_PACKET_WRONG_RKEY || fault->verdict == TWILL_QP_PACKET_OUT_OF_BOUNDS)
+        fault->key_error = twill_mr_check_via(qp->regions_, &place, key, qp->pd_, qp->number_, access, address, bytes);
+}
+
+TWILL_PRIVATE void twill_qp_describe_request_(struct twill_qp *qp, struct twill_qp_fault *fault,
+                                              const struct twill_packet *packet, enum twill_qp_verdict verdict)
+{
+    const struct twill_qp_responder_ *responder = &qp->responder_;
+    const struct twill_packet_transport *request = &packet->transport;
+    twill_qp_start_fault_(fault, verdict, request->opcode, request->psn);
+    fault->bytes = packet->payload_bytes;
+    fault->limit_bytes = twill_qp_mtu_(qp);
+    fault->work_id = responder->receive ? responder->receive->work_id : 0;
+    if (verdict == TWILL_QP_PACKET_TOO_LONG) {
+        fault->bytes += qp->service_ == TWILL_PACKET_UD ? TWILL_PACKET_GRH_BYTES : responder->message_bytes;
+        fault->limit_bytes = responder->receive->bytes;
+    } else if (verdict == TWILL_QP_PACKET_WRONG_LKEY) {
+        twill_qp_blame_list_(qp, fault, twill_qp_receive_list_(responder->receive), responder->receive->sge_count,
+                             twill_qp_receives_(qp)->pd_, TWILL_MR_LOCAL_WRITE);
+    } else if (verdict == TWILL_QP_PACKET_WRONG_RKEY && packet->traits & TWILL_PACKET_HAS_IETH) {
+        fault->key = request->invalidate_rkey;
+        fault->access = TWILL_MR_REMOTE_INVALIDATE;
+        fault->key_error = twill_qp_invalidate_for_(qp, packet); /* fails as it did before */
+    } else if (packet->traits & TWILL_PACKET_IS_ATOMIC) {
+        twill_qp_blame_rkey_(qp, fault, request->rkey, TWILL_MR_REMOTE_ATOMIC, request->address, 8);
+    } else if (packet->traits & TWILL_PACKET_HAS_RETH) {
+        uint32_t access = packet->traits & TWILL_PACKET_IS_READ ? TWILL_MR_REMOTE_READ : TWILL_MR_REMOTE_WRITE;
+        twill_qp_blame_rkey_(qp, fault, request->rkey, access, request->address, request->dma_bytes);
+    } else if (packet->traits & responder->message_kind & TWILL_PACKET_IS_WRITE) {
+        twill_qp_blame_rkey_(qp, fault, responder->write_rkey, TWILL_MR_REMOTE_WRITE, responder->write_address,
+                             responder->write_bytes);
+    }
+}
+
+/* Ends the queue pair over a request that can never succeed. The specification gives a bad key to invalidate no NAK
+ * (its class J), so that sender runs out of retries. */
+TWILL_PRIVATE void twill_qp_refuse_(struct twill_qp *qp, struct twill_qp_fault *fault)
 {
     uint32_t syndrome = TWILL_PACKET_NAK_INVALID_REQUEST;
-    enum twill_qp_status status = TWILL_QP_REMOTE_INVALID_REQUEST;
-    if (verdict == TWILL_QP_PACKET_TOO_LONG) {
-        status = TWILL_QP_LOCAL_LENGTH_ERROR;
-    } else if (verdict == TWILL_QP_PACKET_WRONG_LKEY) {
+    fault->status = TWILL_QP_REMOTE_INVALID_REQUEST;
+    if (fault->verdict == TWILL_QP_PACKET_TOO_LONG) {
+        fault->status = TWILL_QP_LOCAL_LENGTH_ERROR;
+    } else if (fault->verdict == TWILL_QP_PACKET_WRONG_LKEY) {
         syndrome = TWILL_PACKET_NAK_REMOTE_OPERATION;
-        status = TWILL_QP_LOCAL_PROTECTION_ERROR;
-    } else if (verdict != TWILL_QP_PACKET_INVALID_REQUEST) {
-        syndrome = TWILL_PACKET_NAK_REMOTE_ACCESS;
-        status = TWILL_QP_LOCAL_ACCESS_ERROR;
+        fault->status = TWILL_QP_LOCAL_PROTECTION_ERROR;
+    } else if (fault->verdict != TWILL_QP_PACKET_INVALID_REQUEST) {
+        syndrome = fault->access == TWILL_MR_REMOTE_INVALIDATE ? 0 : TWILL_PACKET_NAK_REMOTE_ACCESS;
+        fault->status = TWILL_QP_LOCAL_ACCESS_ERROR;
     }
     if (qp->service_ == TWILL_PACKET_RC)
-        twill_qp_queue_nak_(&qp->responder_, syndrome, psn);
+        twill_qp_queue_nak_(&qp->responder_, syndrome, fault->psn);
     if (qp->responder_.receive)
-        twill_qp_complete_receive_(qp, status);
-    if (qp->state_ != TWILL_QP_STATE_ERROR)
-        twill_qp_note_failure_(qp, status);
+        twill_qp_complete_receive_(qp, fault->status);
+    twill_qp_note_fault_(qp, fault);
     twill_qp_enter_error_(qp);
 }
 
+/* A WRITE with immediate data reports through the receive that it would have used. */
+TWILL_PRIVATE void twill_qp_refuse_request_(struct twill_qp *qp, const struct twill_packet *packet,
+                                            enum twill_qp_verdict verdict)
+{
+    struct twill_qp_fault fault;
+    if (packet->traits & TWILL_PACKET_HAS_IMMEDIATE && verdict != TWILL_QP_PACKET_INVALID_REQUEST)
+        twill_qp_hold_receive_(qp);
+    twill_qp_describe_request_(qp, &fault, packet, verdict);
+    twill_qp_refuse_(qp, &fault);
+}
+
+/* -- The three services -- */
+
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_duplicate_(struct twill_qp *qp, const struct twill_packet *packet,
+                                                           uint32_t previous_psn)
+{
+    struct twill_qp_responder_ *responder = &qp->responder_;
+    uint32_t psn = responder->expected_psn - ((responder->expected_psn - packet->transport.psn) & TWILL_QP_PSN_MASK_);
+    if (packet->traits == 0)
+        return TWILL_QP_PACKET_MALFORMED;
+    if (((previous_psn - psn) & TWILL_QP_PSN_MASK_) < TWILL_QP_PSN_HALF_)
+        twill_qp_drop_replays_before_(responder, psn);
+    if (packet->traits & (TWILL_PACKET_IS_READ | TWILL_PACKET_IS_ATOMIC))
+        return twill_qp_repeat_answer_(qp, packet, psn);
+    /* The ACK covers all that has come, but never names a READ or an atomic: soft-RoCE would complete that without its
+     * data. */
+    responder->ack_psn = responder->ends_with_fetch ? psn : responder->expected_psn - 1;
+    responder->ack_due = true;
+    return TWILL_QP_PACKET_DUPLICATE;
+}
+
+/* An unknown opcode has no traits, so it fits no message. */
 TWILL_INLINE_ enum twill_qp_verdict twill_qp_on_rc_request_(struct twill_qp *qp, const struct twill_packet *packet,
                                                             struct twill_qp_dma *dma)
 {
     struct twill_qp_responder_ *responder = &qp->responder_;
     uint32_t ahead = (packet->transport.psn - responder->expected_psn) & TWILL_QP_PSN_MASK_;
+    uint32_t previous_psn = responder->seen_psn;
     bool fetches = packet->traits & (TWILL_PACKET_IS_READ | TWILL_PACKET_IS_ATOMIC);
-    if (ahead >= TWILL_QP_PSN_HALF_) {
-        if (fetches)
-            return twill_qp_repeat_answer_(qp, packet, responder->expected_psn + ahead - (TWILL_QP_PSN_MASK_ + 1));
-        /* The ACK covers all that has come, but never names a READ or an atomic: soft-RoCE would complete that
-         * without its data. */
-        responder->ack_psn = responder->ends_with_fetch ? packet->transport.psn : responder->expected_psn - 1;
-        responder->ack_due = true;
-        return TWILL_QP_PACKET_DUPLICATE;
-    }
+    responder->seen_psn = packet->transport.psn;
+    if (ahead >= TWILL_QP_PSN_HALF_)
+        return twill_qp_on_duplicate_(qp, packet, previous_psn);
     if (ahead > 0) {
         if (!responder->refused_gap)
             twill_qp_queue_nak_(responder, TWILL_PACKET_NAK_SEQUENCE, responder->expected_psn);
         return TWILL_QP_PACKET_OUT_OF_SEQUENCE;
     }
+    if (qp->state_ == TWILL_QP_STATE_RTR)
+        qp->events_.flags |= TWILL_QP_EVENT_ESTABLISHED;
 
     enum twill_qp_verdict verdict = TWILL_QP_PACKET_INVALID_REQUEST;
     if (twill_qp_fits_message_(qp, packet))
@@ -333,19 +439,25 @@ TWILL_INLINE_ enum twill_qp_verdict twill_qp_on_rc_request_(struct twill_qp *qp,
     } else if (verdict == TWILL_QP_PACKET_NO_RECEIVE) {
         twill_qp_queue_nak_(responder, TWILL_PACKET_SYNDROME_RNR_NAK | responder->rnr_timer, responder->expected_psn);
     } else {
-        twill_qp_refuse_(qp, verdict, responder->expected_psn);
+        twill_qp_refuse_request_(qp, packet, verdict);
     }
     return verdict;
 }
 
-/* On UC and UD, nothing that a sender does ends the queue pair. A fault in our own scatter list does. */
-TWILL_PRIVATE enum twill_qp_verdict twill_qp_drop_message_(struct twill_qp *qp, enum twill_qp_verdict verdict)
+/* On UC and UD, nothing that a sender does ends the queue pair or uses up its receives. A fault in our own scatter list
+ * does. A shared receive that is too short completes, since it cannot be kept for the next message of one pair. */
+TWILL_PRIVATE enum twill_qp_verdict twill_qp_drop_message_(struct twill_qp *qp, const struct twill_packet *packet,
+                                                           enum twill_qp_verdict verdict)
 {
+    struct twill_qp_fault fault;
+    twill_qp_describe_request_(qp, &fault, packet, verdict);
     twill_qp_end_message_(&qp->responder_);
-    if (verdict == TWILL_QP_PACKET_TOO_LONG)
+    if (verdict == TWILL_QP_PACKET_WRONG_LKEY)
+        twill_qp_refuse_(qp, &fault);
+    else
+        twill_qp_note_fault_(qp, &fault);
+    if (verdict == TWILL_QP_PACKET_TOO_LONG && qp->srq_)
         twill_qp_complete_receive_(qp, TWILL_QP_LOCAL_LENGTH_ERROR);
-    else if (verdict == TWILL_QP_PACKET_WRONG_LKEY)
-        twill_qp_refuse_(qp, verdict, 0);
     return verdict;
 }
 
@@ -358,11 +470,14 @@ TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_uc_request_(struct twill_qp *qp,
         responder->expected_psn = packet->transport.psn;
         twill_qp_end_message_(responder);
     } else if ((packet->transport.psn ^ responder->expected_psn) & TWILL_QP_PSN_MASK_ || !responder->message_kind) {
-        return twill_qp_drop_message_(qp, TWILL_QP_PACKET_OUT_OF_SEQUENCE);
+        twill_qp_end_message_(responder);
+        return TWILL_QP_PACKET_OUT_OF_SEQUENCE;
     }
+    if (qp->state_ == TWILL_QP_STATE_RTR)
+        qp->events_.flags |= TWILL_QP_EVENT_ESTABLISHED;
     enum twill_qp_verdict verdict =
         twill_qp_fits_message_(qp, packet) ? twill_qp_apply_data_(qp, packet, dma) : TWILL_QP_PACKET_INVALID_REQUEST;
-    return verdict ? twill_qp_drop_message_(qp, verdict) : verdict;
+    return verdict ? twill_qp_drop_message_(qp, packet, verdict) : verdict;
 }
 
 TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_datagram_(struct twill_qp *qp, const struct twill_packet *packet,
@@ -372,15 +487,15 @@ TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_datagram_(struct twill_qp *qp, c
     if (packet->transport.qkey != qp->qkey_)
         return TWILL_QP_PACKET_WRONG_QKEY;
     if (packet->payload_bytes > twill_qp_mtu_(qp))
-        return TWILL_QP_PACKET_INVALID_REQUEST;
+        return twill_qp_drop_message_(qp, packet, TWILL_QP_PACKET_INVALID_REQUEST);
     if (!twill_qp_hold_receive_(qp))
-        return TWILL_QP_PACKET_NO_RECEIVE;
+        return twill_qp_drop_message_(qp, packet, TWILL_QP_PACKET_NO_RECEIVE);
     if (bytes > qp->responder_.receive->bytes)
-        return twill_qp_drop_message_(qp, TWILL_QP_PACKET_TOO_LONG);
+        return twill_qp_drop_message_(qp, packet, TWILL_QP_PACKET_TOO_LONG);
     bool has_grh = twill_packet_grh(packet, dma->extra);
     if ((has_grh && !twill_qp_map_receive_(qp, dma, 0, TWILL_PACKET_GRH_BYTES, true)) ||
         !twill_qp_map_receive_(qp, dma, TWILL_PACKET_GRH_BYTES, packet->payload_bytes, false))
-        return twill_qp_drop_message_(qp, TWILL_QP_PACKET_WRONG_LKEY);
+        return twill_qp_drop_message_(qp, packet, TWILL_QP_PACKET_WRONG_LKEY);
 
     struct twill_qp_completion *completion = twill_qp_deliver_(qp, packet, bytes);
     completion->flags |= has_grh ? (uint32_t)TWILL_QP_WITH_GRH : 0u;
@@ -426,7 +541,8 @@ TWILL_INLINE_ size_t twill_qp_build_ack_(struct twill_qp *qp, struct twill_qp_ou
                               responder->nak ? responder->nak_psn : responder->ack_psn);
     transport.syndrome = responder->nak ? responder->nak : (uint8_t)twill_qp_credit_code_(qp);
     transport.msn = responder->msn;
-    size_t header_bytes = twill_qp_emit_(output, &qp->route_, &transport, 0);
+    size_t header_bytes = qp->ack_dscp_ ? twill_qp_emit_with_dscp_(qp, output, &transport, qp->ack_dscp_)
+                                        : twill_qp_emit_(output, &qp->route_, &transport, 0);
     if (header_bytes > 0) {
         responder->gave_no_credit = transport.syndrome == 0 && !responder->ends_with_fetch;
         responder->ack_due = false;
@@ -454,7 +570,10 @@ TWILL_PRIVATE void twill_qp_abandon_answer_(struct twill_qp *qp, struct twill_qp
         return;
     }
     qp->responder_.answer_next = qp->responder_.answer_tail;
-    twill_qp_refuse_(qp, verdict, answer->next_psn);
+    struct twill_qp_fault fault;
+    twill_qp_start_fault_(&fault, verdict, TWILL_PACKET_READ_REQUEST, answer->next_psn);
+    twill_qp_blame_rkey_(qp, &fault, answer->rkey, TWILL_MR_REMOTE_READ, answer->address, answer->left_bytes);
+    twill_qp_refuse_(qp, &fault);
 }
 
 /* 0 if the packet does not fit, or the answer is abandoned. */

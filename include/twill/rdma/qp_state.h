@@ -30,6 +30,11 @@
 #define TWILL_QP_MULTICAST 0xffffffu /* the destination number of every multicast packet */
 #define TWILL_QP_RNR_RETRY_FOREVER 7
 
+/* twill_qp_size() as a constant expression, for static memory. It checks nothing. A multiple of 8. */
+#define TWILL_QP_BYTES(send_capacity, receive_capacity, max_sges, responder_resources) \
+    ((size_t)(send_capacity) * (sizeof(struct twill_qp_send_) + TWILL_QP_INLINE_BYTES(max_sges)) + \
+     (size_t)(responder_resources) * sizeof(struct twill_qp_answer_) + TWILL_QP_SRQ_BYTES(receive_capacity, max_sges))
+
 enum twill_qp_type {
     TWILL_QP_RC = 2, /* reliable connection */
     TWILL_QP_UC = 3, /* unreliable connection */
@@ -46,10 +51,10 @@ enum twill_qp_state {
     TWILL_QP_STATE_ERROR = 6 /* all requests are flushed */
 };
 
-/* What is fixed for a queue pair's life. Many queue pairs may share each object named here. */
+/* What is fixed for a queue pair's life (ibv_qp_init_attr). Many queue pairs may share each object named here. */
 struct twill_qp_config {
     enum twill_qp_type type;
-    uint32_t number; /* below TWILL_QP_MULTICAST */
+    uint32_t number; /* QPN: below TWILL_QP_MULTICAST, and its own among those that share a completion queue */
     uint32_t pd;     /* protection domain */
     struct twill_mr_table *regions;
     struct twill_qp_cq *send_cq, *receive_cq; /* may be the same */
@@ -57,31 +62,42 @@ struct twill_qp_config {
     uint32_t send_capacity;                   /* a power of two */
     uint32_t receive_capacity;                /* 0 with a shared receive queue */
     uint32_t max_sges;                        /* of one request; 0 means 1 */
-    uint32_t responder_resources; /* READs and atomics that the peer may have open: 0, or a power of two up to 256 */
-    bool signal_all;              /* as if every send had TWILL_QP_SIGNALLED */
+    /* max_dest_rd_atomic: READs and atomics that the peer may have open. A power of two up to 256; or 0, and then the
+     * peer's first READ ends the connection. */
+    uint32_t responder_resources;
+    bool signal_all; /* as if every send had TWILL_QP_SIGNALLED */
 };
 
-/* What changes of state set. Start from twill_qp_attributes_default(). */
+/* What changes of state set (ibv_qp_attr). Start from twill_qp_attributes_default(). */
 struct twill_qp_attributes {
     /* Read on entering Init, and again whenever attributes are given. */
     uint16_t pkey;
     uint32_t qkey;   /* UD */
     uint32_t access; /* the TWILL_MR_REMOTE_WRITE, _READ and _ATOMIC that the peer may ask for */
 
-    /* Read on entering RTR. From SQD to SQD, `route` is read again. */
+    /* Read on entering RTR. `rnr_timer` is read again on the way to RTS or SQD, and `route` from SQD to SQD. */
     struct twill_packet_route route; /* to the peer; on UD, any valid route on the link */
     uint32_t dest_qp;
     uint32_t mtu_bytes; /* 256, 512, 1024, 2048 or 4096 */
     uint32_t receive_psn;
-    uint8_t rnr_timer; /* code of the wait that our RNR NAKs ask for: 1 is 10 us, 12 is 640 us, 0 is 655 ms */
+    uint8_t rnr_timer; /* min_rnr_timer, the wait that our RNR NAKs ask for: 1 is 10 us, 12 is 640 us, 0 is 655 ms */
 
     /* Read from RTR to RTS. From SQD to SQD, all but `send_psn` are read again. */
     uint32_t send_psn;
     uint8_t timeout;               /* wait 4.096 us << timeout for an answer, up to 31; 0 waits for ever */
     uint8_t retry_count;           /* resends without progress, up to 7 */
     uint8_t rnr_retry_count;       /* up to 6, or TWILL_QP_RNR_RETRY_FOREVER */
-    uint16_t initiator_depth;      /* READs and atomics open at once; at most the peer's responder_resources */
+    uint16_t initiator_depth;      /* max_rd_atomic: READs and atomics open at once; at most the peer's resources */
     uint16_t ack_interval_packets; /* within a message, ask for an ACK this often; 0 means 64 */
+
+    /* Read with `route`. */
+    bool migrated;     /* RC, UC: set MigReq, as adapters do. Soft-RoCE does not. */
+    bool spread_ports; /* a RoCEv2 route whose source port is still 49152 gets twill_packet_flow_port(), unless its link
+                        * is TWILL_PACKET_LINK_UDP, where the port is the socket's */
+    bool notify_marks; /* RC, UC: answer each marked packet with a CNP, unasked; at most 64 wait at a time */
+    bool checks_late;  /* as adapters do: a send that can never work is taken and completes with an error, and the list
+                        * of a READ or an atomic is checked only when its response comes */
+    uint8_t cnp_dscp, ack_dscp; /* RoCEv2: for CNPs, and for ACKs and NAKs; up to 63, and 0 means the route's */
 };
 
 /* What became of an arriving packet. All but the first leave memory untouched. */
@@ -116,15 +132,17 @@ struct twill_qp_counters {
 };
 
 enum twill_qp_event {
-    TWILL_QP_EVENT_MARKED = 0x1,       /* a packet came with ECN "congestion experienced" or FECN: consider a CNP */
-    TWILL_QP_EVENT_CNP = 0x2,          /* a CNP came, or a packet with BECN: slow down */
-    TWILL_QP_EVENT_LOSS = 0x4,         /* went back after a sequence NAK or a gap in the responses */
-    TWILL_QP_EVENT_TIMEOUT = 0x8,      /* went back after the ACK timeout */
-    TWILL_QP_EVENT_RNR = 0x10,         /* the peer had no receive */
-    TWILL_QP_EVENT_RTT = 0x20,         /* `rtt_ns` is set */
-    TWILL_QP_EVENT_ESTABLISHED = 0x40, /* a request came in RTR */
-    TWILL_QP_EVENT_DRAINED = 0x80,     /* in SQD, no message is under way any more */
-    TWILL_QP_EVENT_FAILED = 0x100      /* it went to Error or SQE by itself; see twill_qp_failure() */
+    TWILL_QP_EVENT_MARKED = 0x1,        /* a packet came with ECN "congestion experienced", or a native one with FECN */
+    TWILL_QP_EVENT_CNP = 0x2,           /* a CNP came, or a native packet with BECN: slow down */
+    TWILL_QP_EVENT_LOSS = 0x4,          /* went back after a sequence NAK or a gap in the responses */
+    TWILL_QP_EVENT_TIMEOUT = 0x8,       /* went back after the ACK timeout */
+    TWILL_QP_EVENT_RNR = 0x10,          /* the peer had no receive */
+    TWILL_QP_EVENT_RTT = 0x20,          /* `rtt_ns` is set */
+    TWILL_QP_EVENT_ESTABLISHED = 0x40,  /* a request with the right PSN came in RTR */
+    TWILL_QP_EVENT_DRAINED = 0x80,      /* in SQD, no message is under way any more */
+    TWILL_QP_EVENT_FAILED = 0x100,      /* it went to Error or SQE by itself; see twill_qp_last_fault() */
+    TWILL_QP_EVENT_SRQ_LIMIT = 0x200,   /* it took the shared receive queue below the limit of twill_qp_srq_arm() */
+    TWILL_QP_EVENT_LAST_RECEIVE = 0x400 /* it went to Error, and takes no more from its shared receive queue */
 };
 
 struct twill_qp_events {
@@ -132,6 +150,22 @@ struct twill_qp_events {
     uint32_t acked_packets; /* PSNs newly acknowledged */
     uint64_t acked_bytes;   /* their payload; for a READ, that of its responses */
     uint64_t rtt_ns;        /* the latest sample: one packet is timed at a time, and never a resent one */
+    uint64_t lost_bytes;    /* in flight, and given up, at a LOSS or a TIMEOUT */
+    uint32_t cnps;          /* how many packets raised TWILL_QP_EVENT_CNP */
+};
+
+/* What went wrong, for a message to a person. Fields that do not apply are 0. */
+struct twill_qp_fault {
+    enum twill_qp_status status;   /* TWILL_QP_SUCCESS if UC or UD only dropped a message */
+    enum twill_qp_verdict verdict; /* on the peer's request; 0 if one of ours failed */
+    enum twill_mr_error
+        key_error;        /* if `key` failed its check at this end; twill_mr_query() has its range and rights */
+    uint32_t key, access; /* what was asked for: that key, or else the request's R_Key, and which right */
+    uint32_t psn;
+    uint64_t address, bytes;
+    uint64_t work_id;     /* of our send, or of the receive that the peer's request had taken */
+    uint32_t limit_bytes; /* what a length was held against: that receive's, or the MTU */
+    uint8_t opcode;       /* with a verdict an enum twill_packet_opcode, or else an enum twill_qp_opcode; 8 is a bind */
 };
 
 /* One copy between a region and a packet. */
@@ -155,24 +189,36 @@ struct twill_qp_dma {
     uint8_t extra[TWILL_PACKET_GRH_BYTES]; /* what is stored but is no payload: a UD header, an atomic's result */
     bool has_atomic;                       /* on the uint64_t at `atomic_place`, with the packet's operands */
     uint64_t atomic_place;
+
+    /* Sending inline data: the one copy's place is a pointer into the send queue, good until the next post. */
+    bool is_inline;
 };
 
-/* A posted send. Its scatter list follows it in memory. */
+/* A posted send. Its scatter list, or its inline data, follows it in memory. */
 struct twill_qp_send_ {
     uint64_t work_id;
-    union {
+    __extension__ union {
         uint64_t remote_address;
         const struct twill_packet_route *route;
     };
-    union {
+    __extension__ union {
         uint64_t swap_add;
         uint32_t dest_qp;
+        uint64_t local_bytes; /* of a bind, or of a request that can never work */
     };
-    uint64_t compare;
+    __extension__ union {
+        uint64_t compare;
+        uint32_t window_access;
+        uint32_t doomed_opcode;
+    };
     uint32_t key; /* R_Key or Q_Key */
-    uint32_t immediate, bytes;
-    uint32_t first_psn;
-    uint32_t receive_number; /* how many earlier requests use up one of the peer's receives */
+    __extension__ union {
+        uint32_t immediate;
+        uint32_t region_key;
+        uint32_t doomed_status;
+    };
+    uint32_t bytes, first_psn;
+    uint32_t receives; /* of the peer's, that the requests up to and with this one use up */
     uint8_t opcode, flags, sge_count;
     bool waits_for_head; /* can go on, or fail, only when every earlier request is complete */
 };
@@ -188,18 +234,21 @@ struct twill_qp_requester_ {
     uint32_t fresh_psn;                                     /* the first that was never sent */
     uint32_t posted_psn;                                    /* the first of the next request to be posted */
     uint32_t timed_psn;                                     /* one past the packet whose round trip is being timed */
-    uint32_t receives_posted, receives_done, receive_limit; /* end-to-end credits, as receive numbers */
+    uint32_t receives_posted, receives_done, receive_limit; /* end-to-end credits, counted as `receives` is */
+    uint32_t receives_at_rnr;                               /* receives_done at the last RNR NAK */
     uint64_t in_flight_bytes, window_bytes;
     uint64_t deadline_ns, timed_since_ns;
     uint16_t open_reads, initiator_depth, ack_interval_packets;
     uint8_t timeout, retry_count, rnr_retry_count, retries, rnr_retries;
-    bool counts_credits, timing, draining, waits_for_rnr;
-    bool went_back; /* for the gap at acked_psn, so that further signs of it mean nothing */
+    bool timing, draining, waits_for_rnr;
+    bool limit_is_promised; /* receive_limit comes from a credit count, and is no guess */
+    bool went_back;         /* for the gap at acked_psn, so that further signs of it mean nothing */
+    bool peer_replays;      /* an old READ's response has come since the timer started */
 };
 
 /* The answer to a READ or an atomic, kept after it is sent because the request may come again. */
 struct twill_qp_answer_ {
-    union {
+    __extension__ union {
         uint64_t address; /* of the next byte to send */
         uint64_t original;
     };
@@ -215,6 +264,7 @@ struct twill_qp_responder_ {
     uint32_t answer_capacity, answer_count; /* the count stops at the capacity */
     uint32_t answer_next, answer_tail;      /* the oldest that is due, and one past the newest */
     uint32_t expected_psn, msn;
+    uint32_t seen_psn; /* of the latest request, in sequence or not */
 
     struct twill_qp_receive_ *receive; /* taken for the message under way */
     uint32_t message_kind;             /* TWILL_PACKET_IS_SEND or _WRITE, or 0 between messages */
@@ -236,12 +286,13 @@ struct twill_qp {
     struct twill_qp_counters counters;
 
     enum twill_qp_state state_;
-    enum twill_qp_status failure_;
     uint32_t number_, pd_, dest_qp_, qkey_, access_, max_sges_;
     uint32_t group_count_; /* multicast groups that it is attached to */
     uint16_t pkey_;
     uint8_t service_, mtu_shift_;
-    bool signal_all_, cnp_due_, answer_has_turn_;
+    uint8_t cnp_due_; /* how many */
+    uint8_t cnp_dscp_, ack_dscp_;
+    bool signal_all_, answer_has_turn_, migrated_, spread_ports_, notify_marks_, checks_late_;
     struct twill_mr_table *regions_;
     struct twill_qp_cq *send_cq_, *receive_cq_;
     struct twill_qp_srq *srq_, own_receives_;
@@ -249,6 +300,7 @@ struct twill_qp {
     struct twill_qp_events events_;
     struct twill_qp_requester_ requester_;
     struct twill_qp_responder_ responder_;
+    struct twill_qp_fault fault_;
 };
 
 /* ---- Implementation ---- */
@@ -257,6 +309,22 @@ struct twill_qp {
 #define TWILL_QP_PSN_HALF_ 0x800000u /* at most so many PSNs are outstanding; so far behind is a duplicate */
 #define TWILL_QP_CODE_MASK_ 31u      /* of a syndrome */
 #define TWILL_QP_NO_CREDIT_COUNT_ 31u
+#define TWILL_QP_MOST_CNPS_DUE_ 64
+
+/* Opcodes of the send queue that no request carries. */
+enum {
+    TWILL_QP_BIND_ = 8,
+    TWILL_QP_DOOMED_ = 10 /* can never work, and only waits for its turn to fail */
+};
+
+/* What a caller lets a queue pair send. */
+enum {
+    TWILL_QP_NEXT_CONTROL_ = 1,  /* CNPs, ACKs, NAKs and the results of atomics */
+    TWILL_QP_NEXT_RESPONSE_ = 2, /* the data of READs */
+    TWILL_QP_NEXT_REQUEST_ = 4,
+    TWILL_QP_NEXT_ANY_ = 7,
+    TWILL_QP_NEXT_ASKS_ = 8 /* an RC request must ask for an ACK */
+};
 
 /* Where the next packet goes. */
 struct twill_qp_output_ {
@@ -320,7 +388,8 @@ TWILL_INLINE_ void twill_qp_start_transport_(const struct twill_qp *qp, struct t
                                              uint32_t opcode, uint32_t psn)
 {
     transport->opcode = (uint8_t)opcode;
-    transport->solicited = transport->migration_request = transport->ack_request = false;
+    transport->solicited = transport->ack_request = false;
+    transport->migration_request = qp->migrated_;
     transport->fecn = transport->becn = false;
     transport->version = transport->syndrome = 0;
     transport->address = transport->swap_add = transport->compare = transport->original = 0;
@@ -349,6 +418,29 @@ TWILL_INLINE_ size_t twill_qp_emit_(struct twill_qp_output_ *output, const struc
     return header_bytes;
 }
 
+TWILL_PRIVATE void twill_qp_set_dscp_(struct twill_packet_route *route, uint32_t dscp)
+{
+    if (dscp && route->framing <= TWILL_PACKET_ROCE_V2_IPV6)
+        route->traffic_class = (uint8_t)(dscp << 2 | (route->traffic_class & TWILL_PACKET_ECN_MASK));
+}
+
+/* A packet without payload. The ICRC leaves the traffic class out, so the queue pair's own route can seal it. */
+TWILL_PRIVATE size_t twill_qp_emit_with_dscp_(const struct twill_qp *qp, struct twill_qp_output_ *output,
+                                              const struct twill_packet_transport *transport, uint32_t dscp)
+{
+    struct twill_packet_route route = qp->route_;
+    twill_qp_set_dscp_(&route, dscp);
+    size_t header_bytes = twill_qp_emit_(output, &route, transport, 0);
+    output->dma->route = &qp->route_;
+    return header_bytes;
+}
+
+TWILL_INLINE_ bool twill_qp_picks_port_(const struct twill_qp *qp, const struct twill_packet_route *route)
+{
+    return qp->spread_ports_ && route->udp_source_port == TWILL_PACKET_FIRST_PORT_ &&
+           route->framing <= TWILL_PACKET_ROCE_V2_IPV6 && route->link != TWILL_PACKET_LINK_UDP;
+}
+
 /* -- Completing -- */
 
 TWILL_INLINE_ struct twill_qp_send_ *twill_qp_send_at_(const struct twill_qp_requester_ *requester, uint32_t index)
@@ -374,6 +466,7 @@ TWILL_INLINE_ enum twill_qp_completion_opcode twill_qp_completion_opcode_(uint32
     case TWILL_QP_READ: return TWILL_QP_DONE_READ;
     case TWILL_QP_COMPARE_SWAP: return TWILL_QP_DONE_COMPARE_SWAP;
     case TWILL_QP_FETCH_ADD: return TWILL_QP_DONE_FETCH_ADD;
+    case TWILL_QP_BIND_: return (enum twill_qp_completion_opcode)TWILL_QP_DONE_BIND;
     case TWILL_QP_LOCAL_INVALIDATE: return TWILL_QP_DONE_LOCAL_INVALIDATE;
     default: return TWILL_QP_DONE_SEND;
     }
@@ -425,19 +518,47 @@ TWILL_PRIVATE void twill_qp_flush_receives_(struct twill_qp *qp)
     }
 }
 
-/* Leaves the responses that are due, so that a NAK can still tell the peer why. */
+/* Leaves the responses that are due: the peer must learn what was delivered, and from a NAK why the rest was not. */
 TWILL_PRIVATE void twill_qp_enter_error_(struct twill_qp *qp)
 {
+    if (qp->srq_ && qp->state_ != TWILL_QP_STATE_ERROR)
+        qp->events_.flags |= TWILL_QP_EVENT_LAST_RECEIVE;
     qp->state_ = TWILL_QP_STATE_ERROR;
-    qp->cnp_due_ = qp->responder_.gave_no_credit = false;
+    qp->cnp_due_ = 0;
+    qp->responder_.gave_no_credit = false;
     twill_qp_flush_sends_(qp);
     twill_qp_flush_receives_(qp);
 }
 
-TWILL_PRIVATE void twill_qp_note_failure_(struct twill_qp *qp, enum twill_qp_status status)
+/* -- Faults. Their details are worked out afterwards, so that good packets pay nothing for them. -- */
+
+/* The first failure's record stays until the state is changed, unless a worse one follows it. */
+TWILL_PRIVATE void twill_qp_note_fault_(struct twill_qp *qp, const struct twill_qp_fault *fault)
 {
-    qp->failure_ = status;
-    qp->events_.flags |= TWILL_QP_EVENT_FAILED;
+    if (qp->state_ == TWILL_QP_STATE_ERROR || (qp->fault_.status && !fault->status))
+        return;
+    qp->fault_ = *fault;
+    if (fault->status)
+        qp->events_.flags |= TWILL_QP_EVENT_FAILED;
+}
+
+/* Finds the first entry of a scatter list whose key fails. */
+TWILL_PRIVATE bool twill_qp_blame_list_(const struct twill_qp *qp, struct twill_qp_fault *fault,
+                                        const struct twill_qp_sge *sge, uint32_t count, uint32_t pd, uint32_t access)
+{
+    for (uint64_t place; count > 0; count--, sge++) {
+        enum twill_mr_error error =
+            twill_mr_check(qp->regions_, &place, sge->lkey, pd, access, sge->address, sge->bytes);
+        if (!error || sge->bytes == 0)
+            continue;
+        fault->key_error = error;
+        fault->key = sge->lkey;
+        fault->access = access;
+        fault->address = sge->address;
+        fault->bytes = sge->bytes;
+        return true;
+    }
+    return false;
 }
 
 #endif

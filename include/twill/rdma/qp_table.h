@@ -2,10 +2,11 @@
  * Copyright (c) 2026 The twill authors
  * twill/rdma/qp_table.h 0.2: the queue pairs of one port: look-up by number, and multicast groups.
  *
- *     uint64_t memory[64];
+ *     static uint64_t memory[TWILL_QP_TABLE_BYTES(8, 4) / 8];
  *     struct twill_qp_table table;
  *     struct twill_qp_table_config config = {.capacity = 8, .max_attachments = 4};
- *     twill_qp_table_init(&table, memory, sizeof memory, config);
+ *     if (twill_qp_table_init(&table, memory, sizeof memory, config))
+ *         return 1;
  *     // twill_qp_table_add(&table, &qp) for each queue pair; then, for each frame from the wire:
  *     uint8_t frame[20] = {0};
  *     size_t receivers = twill_qp_table_on_frame(&table, 0, frame, sizeof frame, TWILL_PACKET_LINK_ETHERNET);
@@ -22,6 +23,12 @@
 #if TWILL_RDMA_QP_H + 0 != 200
 #error "twill: qp_table.h 0.2 is mixed with a file of another release"
 #endif
+
+/* twill_qp_table_size() as a constant expression, for static memory. It checks nothing. A multiple of 8. */
+#define TWILL_QP_TABLE_BYTES(capacity, max_attachments) \
+    (((size_t)(capacity)*2 * sizeof(struct twill_qp_table_slot_) + \
+      (size_t)(max_attachments) * sizeof(struct twill_qp_attachment_) + 7) / \
+     8 * 8)
 
 struct twill_qp_table_config {
     uint32_t capacity;        /* queue pairs, with any numbers: a power of two */
@@ -52,6 +59,8 @@ struct twill_qp_table {
 };
 
 TWILL_API size_t twill_qp_table_size(struct twill_qp_table_config config);
+
+/* After a failure the table is full, and finds nothing. */
 TWILL_API enum twill_qp_error twill_qp_table_init(struct twill_qp_table *table, void *memory, size_t memory_bytes,
                                                   struct twill_qp_table_config config);
 
@@ -87,17 +96,21 @@ TWILL_API size_t twill_qp_table_size(struct twill_qp_table_config config)
     if (config.capacity == 0 || !twill_qp_is_ring_capacity_(config.capacity) ||
         config.max_attachments > TWILL_QP_MAX_CAPACITY)
         return 0;
-    return config.capacity * (2 * sizeof(struct twill_qp_table_slot_)) +
-           config.max_attachments * sizeof(struct twill_qp_attachment_);
+    return TWILL_QP_TABLE_BYTES(config.capacity, config.max_attachments);
 }
 
 TWILL_API enum twill_qp_error twill_qp_table_init(struct twill_qp_table *table, void *memory, size_t memory_bytes,
                                                   struct twill_qp_table_config config)
 {
     enum twill_qp_error error = twill_qp_check_memory_(memory, memory_bytes, twill_qp_table_size(config));
-    if (error)
-        return error;
     __builtin_memset(table, 0, sizeof *table);
+    if (error) {
+        static const struct twill_qp_table_slot_ never_used[2] = {{NULL, 0}, {NULL, 0}};
+        table->slots_ = (struct twill_qp_table_slot_ *)(uintptr_t)never_used;
+        table->mask_ = table->count_ = 1;
+        table->shift_ = 31;
+        return error;
+    }
     __builtin_memset(memory, 0, twill_qp_table_size(config));
     table->mask_ = 2 * config.capacity - 1;
     table->slots_ = (struct twill_qp_table_slot_ *)memory;
@@ -240,7 +253,7 @@ TWILL_API size_t twill_qp_table_on_frame(struct twill_qp_table *table, uint64_t 
 {
     struct twill_packet packet;
     enum twill_packet_error error = twill_packet_parse(&packet, frame, bytes, link);
-    if (error) {
+    if (error && (error != TWILL_PACKET_ERR_OPCODE || packet.transport.opcode & TWILL_PACKET_SERVICE_MASK)) {
         table->counters.not_rdma += error == TWILL_PACKET_ERR_NOT_RDMA;
         table->counters.malformed += error != TWILL_PACKET_ERR_NOT_RDMA;
         return 0;

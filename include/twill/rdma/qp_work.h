@@ -2,8 +2,9 @@
  * Copyright (c) 2026 The twill authors
  * twill/rdma/qp_work.h 0.2: work requests, completions, and the queues that queue pairs share. Part of qp.h.
  *
- * Opcodes, flags and statuses have the numbers of verbs. A completion queue cannot overflow: each request reserves its
- * place when it is posted, signalled or not, and a post that finds none is refused.
+ * These are the work request (WR, WQE), work completion (WC, CQE), CQ and SRQ of verbs, and opcodes, flags and statuses
+ * have its numbers. A completion queue cannot overflow: each request reserves its place when it is posted, signalled or
+ * not, and a post that finds none is refused.
  *
  * Needs: mr.h. Threads: as qp.h. Knobs: TWILL_API.
  */
@@ -11,6 +12,9 @@
 #define TWILL_RDMA_QP_WORK_H 200
 
 #include "mr.h"
+#if __SIZEOF_INT__ < 4
+#error "twill: qp_work.h needs an int of 32 bits"
+#endif
 #if TWILL_RDMA_MR_H + 0 != 200 || (defined(TWILL_RDMA_QP_H) && TWILL_RDMA_QP_H + 0 != 200)
 #error "twill: qp_work.h 0.2 is mixed with a file of another release"
 #endif
@@ -18,6 +22,14 @@
 #define TWILL_QP_MAX_SGES 16
 #define TWILL_QP_MAX_CAPACITY 0x100000u /* of any one queue */
 #define TWILL_QP_MAX_MESSAGE_BYTES 0x80000000u
+
+/* The `_size` functions as constant expressions, for static memory. They check nothing. Multiples of 8. */
+#define TWILL_QP_CQ_BYTES(capacity) ((size_t)(capacity) * sizeof(struct twill_qp_completion))
+#define TWILL_QP_SRQ_BYTES(capacity, max_sges) \
+    (((size_t)(capacity) * (sizeof(struct twill_qp_receive_) + TWILL_QP_INLINE_BYTES(max_sges)) + 7) / 8 * 8)
+
+/* The most that a request with TWILL_QP_INLINE can carry: its data takes the place of its scatter list. */
+#define TWILL_QP_INLINE_BYTES(max_sges) (((size_t)(max_sges) + ((max_sges) == 0)) * sizeof(struct twill_qp_sge))
 
 enum twill_qp_error {
     TWILL_QP_OK = 0,
@@ -36,7 +48,8 @@ enum twill_qp_error {
     TWILL_QP_ERR_NOT_FOUND = 13
 };
 
-/* One entry of a scatter list. Its key is checked each time that its bytes move; an empty entry needs none. */
+/* One entry of a scatter list (ibv_sge). Its key is checked each time that its bytes move; an empty entry needs none.
+ */
 struct twill_qp_sge {
     uint64_t address;
     uint32_t bytes;
@@ -58,14 +71,15 @@ enum twill_qp_opcode {
 enum twill_qp_send_flag {
     TWILL_QP_FENCE = 1,     /* start only when all earlier READs and atomics are complete */
     TWILL_QP_SIGNALLED = 2, /* give a completion on success too */
-    TWILL_QP_SOLICITED = 4
+    TWILL_QP_SOLICITED = 4,
+    TWILL_QP_INLINE = 8 /* SEND, WRITE: posting copies the data; the addresses are pointers and need no keys */
 };
 
 struct twill_packet_route;
 
-/* Posting copies the request and its list. The data, and a UD route, must stay as they are until it completes. */
+/* ibv_send_wr. Posting copies it and its list. The data, and a UD route, must stay as they are until it completes. */
 struct twill_qp_send_request {
-    uint64_t work_id; /* comes back in the completion */
+    uint64_t work_id; /* wr_id: comes back in the completion */
     enum twill_qp_opcode opcode;
     uint32_t flags; /* enum twill_qp_send_flag */
     const struct twill_qp_sge *sges;
@@ -81,7 +95,7 @@ struct twill_qp_send_request {
     const struct twill_packet_route *route; /* UD: the address handle */
 };
 
-/* On UD the first 40 bytes of the list take the packet's network header, and the payload follows. */
+/* ibv_recv_wr. On UD the first 40 bytes of the list take the packet's network header, and the payload follows. */
 struct twill_qp_receive_request {
     uint64_t work_id;
     const struct twill_qp_sge *sges;
@@ -113,6 +127,13 @@ enum twill_qp_completion_opcode {
     TWILL_QP_DONE_RECEIVE_WRITE = 129 /* a WRITE with immediate data has arrived */
 };
 
+/* Two more statuses and an opcode. They stand outside their enums so that a `switch` which names every member stays
+ * complete. Only windows and `checks_late` bring them. */
+#define TWILL_QP_LOCAL_OPERATION_ERROR 2
+#define TWILL_QP_BIND_ERROR 6
+#define TWILL_QP_DONE_BIND 5
+
+/* queue/cq.h has other values for its flags: convert them one by one. */
 enum twill_qp_completion_flag {
     TWILL_QP_WITH_GRH = 1, /* UD: the first 40 bytes were written */
     TWILL_QP_WITH_IMMEDIATE = 2,
@@ -120,7 +141,7 @@ enum twill_qp_completion_flag {
     TWILL_QP_WITH_SOLICITED = 0x8000 /* verbs has no such flag */
 };
 
-/* After an error only `work_id`, `status`, `opcode` and `qp_number` are set. */
+/* ibv_wc. After an error only `work_id`, `status`, `opcode` and `qp_number` are set. */
 struct twill_qp_completion {
     uint64_t work_id;
     enum twill_qp_status status;
@@ -143,6 +164,7 @@ struct twill_qp_cq {
     struct twill_qp_completion *ring_;
     uint32_t mask_, head_, tail_;
     uint32_t unreserved_;
+    uint8_t raised_; /* the kinds of completion that came since nic.h cleared this */
 };
 
 struct twill_qp_srq_config {
@@ -161,10 +183,11 @@ struct twill_qp_receive_ {
 /* A shared receive queue. Its users finish their messages in any order, hence lists. All fields are private. */
 struct twill_qp_srq {
     struct twill_qp_receive_ *oldest_, *newest_, *unused_;
-    uint32_t posted_, max_sges_, pd_;
+    uint32_t posted_, limit_, max_sges_, pd_;
 };
 
-/* As everywhere in qp.h, `size` is 0 for a bad config, and `memory` is aligned as a uint64_t and outlives its user. */
+/* As everywhere in qp.h, `size` is 0 for a bad config, and `memory` is aligned as a uint64_t and outlives its user.
+ * After a failed `init` a queue has no room, and refuses every post. */
 TWILL_API size_t twill_qp_cq_size(struct twill_qp_cq_config config);
 TWILL_API enum twill_qp_error twill_qp_cq_init(struct twill_qp_cq *cq, void *memory, size_t memory_bytes,
                                                struct twill_qp_cq_config config);
@@ -183,6 +206,11 @@ TWILL_API enum twill_qp_error twill_qp_srq_post(struct twill_qp_srq *srq,
 
 /* The receives that no queue pair has taken yet. */
 TWILL_API uint32_t twill_qp_srq_count(const struct twill_qp_srq *srq);
+
+/* srq_limit: the queue pair that next leaves fewer than `limit` receives gets TWILL_QP_EVENT_SRQ_LIMIT. That sets the
+ * limit back to 0, which is none. */
+TWILL_API void twill_qp_srq_arm(struct twill_qp_srq *srq, uint32_t limit);
+TWILL_API uint32_t twill_qp_srq_limit(const struct twill_qp_srq *srq);
 
 TWILL_API const char *twill_qp_strerror(enum twill_qp_error error);
 TWILL_API const char *twill_qp_status_text(enum twill_qp_status status);
@@ -223,22 +251,26 @@ TWILL_PRIVATE void twill_qp_copy_list_(struct twill_qp_sge *out, const struct tw
 
 /* -- Completion queues -- */
 
+enum {
+    TWILL_QP_CQ_SOLICITED_ = 1, /* or failed */
+    TWILL_QP_CQ_ANY_ = 2
+};
+
 TWILL_API size_t twill_qp_cq_size(struct twill_qp_cq_config config)
 {
-    return twill_qp_is_ring_capacity_(config.capacity) ? config.capacity * sizeof(struct twill_qp_completion) : 0;
+    return twill_qp_is_ring_capacity_(config.capacity) ? TWILL_QP_CQ_BYTES(config.capacity) : 0;
 }
 
 TWILL_API enum twill_qp_error twill_qp_cq_init(struct twill_qp_cq *cq, void *memory, size_t memory_bytes,
                                                struct twill_qp_cq_config config)
 {
     enum twill_qp_error error = twill_qp_check_memory_(memory, memory_bytes, twill_qp_cq_size(config));
-    if (error)
-        return error;
-    cq->ring_ = (struct twill_qp_completion *)memory;
-    cq->mask_ = config.capacity - 1;
+    cq->ring_ = error ? NULL : (struct twill_qp_completion *)memory;
+    cq->mask_ = error ? 0 : config.capacity - 1;
     cq->head_ = cq->tail_ = ~0u; /* so that every run crosses the wrap */
-    cq->unreserved_ = config.capacity;
-    return TWILL_QP_OK;
+    cq->unreserved_ = error ? 0 : config.capacity;
+    cq->raised_ = 0;
+    return error;
 }
 
 TWILL_API size_t twill_qp_cq_poll(struct twill_qp_cq *cq, struct twill_qp_completion *out, size_t count)
@@ -256,6 +288,7 @@ TWILL_PRIVATE struct twill_qp_completion *twill_qp_cq_push_(struct twill_qp_cq *
                                                             enum twill_qp_status status)
 {
     struct twill_qp_completion *completion = &cq->ring_[cq->tail_++ & cq->mask_];
+    cq->raised_ |= status ? TWILL_QP_CQ_ANY_ | TWILL_QP_CQ_SOLICITED_ : TWILL_QP_CQ_ANY_;
     completion->work_id = id;
     completion->status = status;
     completion->opcode = opcode;
@@ -263,6 +296,17 @@ TWILL_PRIVATE struct twill_qp_completion *twill_qp_cq_push_(struct twill_qp_cq *
     completion->bytes = completion->flags = completion->immediate = completion->source_qp = 0;
     completion->source_lid = completion->service_level = 0;
     return completion;
+}
+
+/* Removes one queue pair's completions, and keeps the order of the rest. */
+TWILL_PRIVATE void twill_qp_cq_purge_(struct twill_qp_cq *cq, uint32_t qp_number)
+{
+    uint32_t kept = cq->head_;
+    for (uint32_t index = cq->head_; index != cq->tail_; index++)
+        if (cq->ring_[index & cq->mask_].qp_number != qp_number)
+            cq->ring_[kept++ & cq->mask_] = cq->ring_[index & cq->mask_];
+    cq->unreserved_ += cq->tail_ - kept;
+    cq->tail_ = kept;
 }
 
 /* -- Receive queues -- */
@@ -274,14 +318,14 @@ TWILL_PRIVATE struct twill_qp_sge *twill_qp_receive_list_(struct twill_qp_receiv
 
 TWILL_PRIVATE size_t twill_qp_receive_stride_(uint32_t max_sges)
 {
-    return sizeof(struct twill_qp_receive_) + (max_sges ? max_sges : 1) * sizeof(struct twill_qp_sge);
+    return sizeof(struct twill_qp_receive_) + TWILL_QP_INLINE_BYTES(max_sges);
 }
 
 TWILL_API size_t twill_qp_srq_size(struct twill_qp_srq_config config)
 {
     if (config.capacity > TWILL_QP_MAX_CAPACITY || config.max_sges > TWILL_QP_MAX_SGES)
         return 0;
-    return config.capacity * twill_qp_receive_stride_(config.max_sges);
+    return TWILL_QP_SRQ_BYTES(config.capacity, config.max_sges);
 }
 
 TWILL_PRIVATE void twill_qp_srq_release_(struct twill_qp_srq *srq, struct twill_qp_receive_ *receive)
@@ -293,7 +337,7 @@ TWILL_PRIVATE void twill_qp_srq_release_(struct twill_qp_srq *srq, struct twill_
 TWILL_PRIVATE void twill_qp_srq_lay_out_(struct twill_qp_srq *srq, void *memory, struct twill_qp_srq_config config)
 {
     srq->oldest_ = srq->newest_ = srq->unused_ = NULL;
-    srq->posted_ = 0;
+    srq->posted_ = srq->limit_ = 0;
     srq->max_sges_ = config.max_sges ? config.max_sges : 1;
     srq->pd_ = config.pd;
     for (uint32_t i = config.capacity; i-- > 0;) {
@@ -306,8 +350,9 @@ TWILL_API enum twill_qp_error twill_qp_srq_init(struct twill_qp_srq *srq, void *
                                                 struct twill_qp_srq_config config)
 {
     enum twill_qp_error error = twill_qp_check_memory_(memory, memory_bytes, twill_qp_srq_size(config));
-    if (!error)
-        twill_qp_srq_lay_out_(srq, memory, config);
+    if (error)
+        config.capacity = 0;
+    twill_qp_srq_lay_out_(srq, memory, config);
     return error;
 }
 
@@ -336,6 +381,10 @@ TWILL_API enum twill_qp_error twill_qp_srq_post(struct twill_qp_srq *srq,
 }
 
 TWILL_API uint32_t twill_qp_srq_count(const struct twill_qp_srq *srq) { return srq->posted_; }
+
+TWILL_API void twill_qp_srq_arm(struct twill_qp_srq *srq, uint32_t limit) { srq->limit_ = limit; }
+
+TWILL_API uint32_t twill_qp_srq_limit(const struct twill_qp_srq *srq) { return srq->limit_; }
 
 /* The queue is not empty. */
 TWILL_PRIVATE struct twill_qp_receive_ *twill_qp_srq_take_(struct twill_qp_srq *srq)
@@ -379,11 +428,13 @@ TWILL_API const char *twill_qp_strerror(enum twill_qp_error error)
 
 TWILL_API const char *twill_qp_status_text(enum twill_qp_status status)
 {
-    switch (status) {
+    switch ((int)status) {
     case TWILL_QP_SUCCESS: return "success";
     case TWILL_QP_LOCAL_LENGTH_ERROR: return "local length error";
+    case TWILL_QP_LOCAL_OPERATION_ERROR: return "local operation error";
     case TWILL_QP_LOCAL_PROTECTION_ERROR: return "local protection error";
     case TWILL_QP_FLUSHED: return "flushed";
+    case TWILL_QP_BIND_ERROR: return "memory window bind error";
     case TWILL_QP_BAD_RESPONSE: return "bad response";
     case TWILL_QP_LOCAL_ACCESS_ERROR: return "local access error";
     case TWILL_QP_REMOTE_INVALID_REQUEST: return "remote invalid request";
@@ -391,8 +442,8 @@ TWILL_API const char *twill_qp_status_text(enum twill_qp_status status)
     case TWILL_QP_REMOTE_OPERATION_ERROR: return "remote operation error";
     case TWILL_QP_RETRIES_EXCEEDED: return "transport retries exceeded";
     case TWILL_QP_RNR_RETRIES_EXCEEDED: return "RNR retries exceeded";
+    default: return "unknown status";
     }
-    return "unknown status";
 }
 
 #endif

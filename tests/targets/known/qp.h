@@ -80,6 +80,6 @@ static int known_qp(void *scratch)
         KNOWN(done.status == TWILL_QP_SUCCESS);
     }
     KNOWN(s->words[0] == 0xfffffffeu + 15 * 0x100000001u && s->words[1] == s->words[0] - 0x100000001u);
-    KNOWN(known_digest_word(digest, now_ns) == 0x8aa0c007u);
+    KNOWN(known_digest_word(digest, now_ns) == 0x7c59de43u);
     return 0;
 }
