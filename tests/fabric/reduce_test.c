@@ -49,35 +49,76 @@ static void put(uint8_t *vector, size_t i, unsigned type, uint64_t value)
     memcpy(vector + i * twill_reduce_element_bytes(type), &value, twill_reduce_element_bytes(type));
 }
 
+static double to_double(uint64_t bits) { return *(double *)memcpy(&(double){0}, &bits, 8); }
+
+/* A double holds the product of two floats exactly, and has enough bits that rounding their sum twice does no harm. */
+static double two_floats(double a, double b, unsigned operation)
+{
+    if (operation == TWILL_REDUCE_SUM || isnan(a) || isnan(b))
+        return a + b;
+    if (operation == TWILL_REDUCE_PRODUCT)
+        return a * b;
+    bool less = a < b || (a == b && signbit(a));
+    return less == (operation == TWILL_REDUCE_MIN) ? a : b;
+}
+
 /* Element i of so many vectors, combined from the left. */
 static uint64_t reference(const uint8_t *const *vectors, int count, size_t i, unsigned type, unsigned operation)
 {
-    int spare = 64 - 8 * (int)twill_reduce_element_bytes(type);
     uint64_t a = get(vectors[0], i, type);
-    float sum = type >= TWILL_REDUCE_F32 ? widen((uint32_t)a, type) : 0;
+    if (type == TWILL_REDUCE_F64) {
+        double result = to_double(a);
+        for (int v = 1; v < count; v++)
+            result = two_floats(result, to_double(get(vectors[v], i, type)), operation);
+        return isnan(result) ? 0x7ff8000000000000 : *(uint64_t *)memcpy(&a, &result, 8);
+    }
+    if (type >= TWILL_REDUCE_F32) {
+        float result = widen((uint32_t)a, type);
+        for (int v = 1; v < count; v++)
+            result = (float)two_floats(result, widen((uint32_t)get(vectors[v], i, type), type), operation);
+        return narrow(result, type);
+    }
+    int spare = 64 - 8 * (int)twill_reduce_element_bytes(type);
     for (int v = 1; v < count; v++) {
         uint64_t b = get(vectors[v], i, type);
         bool less = type % 2 ? a < b : (int64_t)(a << spare) < (int64_t)(b << spare);
-        uint64_t outcomes[] = {a + b, less ? a : b, less ? b : a, a & b, a | b, a ^ b};
+        uint64_t outcomes[] = {a + b, less ? a : b, less ? b : a, a & b, a | b, a ^ b, a * b};
         a = outcomes[operation] << spare >> spare;
-        sum += type >= TWILL_REDUCE_F32 ? widen((uint32_t)b, type) : 0;
     }
-    return type >= TWILL_REDUCE_F32 ? narrow(sum, type) : a;
+    return a;
+}
+
+static bool exists(unsigned type, unsigned operation)
+{
+    bool bitwise = operation >= TWILL_REDUCE_AND && operation <= TWILL_REDUCE_XOR;
+    return type <= TWILL_REDUCE_F64 && operation <= TWILL_REDUCE_PRODUCT && !(bitwise && type >= TWILL_REDUCE_F32);
 }
 
 /* Random patterns, edges, and near neighbours of the other operand, where floats cancel and tie. */
 static uint64_t awkward(struct rng *rng, unsigned type, uint64_t other)
 {
     unsigned bits = 8 * (unsigned)twill_reduce_element_bytes(type);
-    unsigned fraction = type == TWILL_REDUCE_F32 ? 23 : type == TWILL_REDUCE_F16 ? 10 : 7;
+    unsigned fraction = type == TWILL_REDUCE_F64   ? 52
+                        : type == TWILL_REDUCE_F32 ? 23
+                        : type == TWILL_REDUCE_F16 ? 10
+                                                   : 7;
     uint64_t sign = (uint64_t)rng_below(rng, 2) << (bits - 1),
              infinity = ((1ull << (bits - 1)) - 1) >> fraction << fraction;
-    switch (rng_below(rng, 6)) {
+    switch (rng_below(rng, 8)) {
     case 0: return sign | rng_below(rng, 3);
     case 1: return sign ^ (infinity - 2 + rng_below(rng, 4));
     case 2: return sign ^ (other + rng_below(rng, 5) - 2);
     case 3: return sign ^ ((other >> fraction) - rng_below(rng, fraction + 4)) << fraction ^ rng_below(rng, 2);
     case 4: return sign | rng_next(rng) >> (63 - fraction);
+    /* Near 1, and a product near the subnormals, with few bits set so that products tie. */
+    case 5:
+        return sign ^ (infinity >> (fraction + 1) << fraction) ^
+               (uint64_t)rng_below(rng, 8) << rng_below(rng, fraction - 1);
+    case 6:
+        return sign ^
+               (((infinity >> 1) - (other & infinity) - ((uint64_t)rng_below(rng, fraction + 3) << fraction)) &
+                infinity) ^
+               (uint64_t)rng_below(rng, 4) << (fraction - 2);
     default: return rng_next(rng);
     }
 }
@@ -89,10 +130,10 @@ Test(reduce, every_kernel_equals_the_reference)
     };
     static uint8_t a[8 * COUNT + 1], b[8 * COUNT + 3], wanted[8 * COUNT], out[8 * COUNT + 9];
     struct rng rng = {1};
-    for (unsigned type = 0; type <= TWILL_REDUCE_BF16; type++) {
-        for (unsigned operation = 0; operation <= TWILL_REDUCE_XOR + 1; operation++) {
+    for (unsigned type = 0; type <= TWILL_REDUCE_F64 + 1; type++) {
+        for (unsigned operation = 0; operation <= TWILL_REDUCE_PRODUCT + 1; operation++) {
             size_t count = type >= TWILL_REDUCE_F32 ? COUNT : 515, size = twill_reduce_element_bytes(type);
-            if (operation > TWILL_REDUCE_XOR || (type >= TWILL_REDUCE_F32 && operation)) {
+            if (!exists(type, operation)) {
                 CHECK_EQ(twill_reduce_combine(out, a, b, 1, type, operation), TWILL_REDUCE_ERR_OPERATION);
                 continue;
             }
@@ -245,9 +286,8 @@ Test(reduce, a_tree_gives_the_same_bits_whatever_the_network_does)
                                : !twill_reduce_engine_init(&tree.engines[node], tree.memory[node], bytes, config));
         }
         uint64_t now_ns = 0;
-        for (unsigned type = 0; type <= (config.integers_only ? TWILL_REDUCE_U64 : TWILL_REDUCE_BF16); type++)
-            all_reduce(&tree, &now_ns, type,
-                       type < TWILL_REDUCE_F32 && type % 2 ? (type + trial) % 6 : TWILL_REDUCE_SUM);
+        for (unsigned type = 0; type <= (config.integers_only ? TWILL_REDUCE_U64 : TWILL_REDUCE_F64); type++)
+            all_reduce(&tree, &now_ns, type, exists(type, (type + trial) % 7) ? (type + trial) % 7 : TWILL_REDUCE_SUM);
 
         struct twill_reduce_engine_counters seen = tree.engines[6].counters;
         CHECK(seen.results == tree.hosts[0].counters.packets && !seen.malformed);
@@ -306,4 +346,43 @@ Test(reduce, bad_configs_are_refused_with_their_cause)
     CHECK_EQ(twill_reduce_engine_init(&engine, memory, twill_reduce_engine_size(config) - 1, config),
              TWILL_REDUCE_ERR_SIZE);
     CHECK_EQ(twill_reduce_engine_init(&engine, (char *)memory + 4, 400, config), TWILL_REDUCE_ERR_ALIGNMENT);
+}
+
+/* Every count of children up to five bytes of the bitmap, with the slot used three times and each child repeated. */
+Test(reduce, any_count_of_children_is_counted_once_in_every_round)
+{
+    static uint64_t memory[TWILL_REDUCE_ENGINE_BYTES(1, 8, 40, false) / 8];
+    for (uint32_t children = 1; children <= 40; children++) {
+        struct twill_reduce_config config = {.children = children, .slot_count = 1, .payload_bytes = 8};
+        struct twill_reduce_engine engine;
+        memset(memory, 0xff, sizeof memory);
+        CHECK(!twill_reduce_engine_init(&engine, memory, sizeof memory, config));
+        for (uint32_t round = 0; round < 3; round++) {
+            for (uint32_t turn = 0; turn < 2 * children - 1; turn++) {
+                const uint32_t child = (turn / 2 + round) % children;
+                double value = child + 1;
+                struct twill_reduce_packet packet = {round, TWILL_REDUCE_F64, TWILL_REDUCE_SUM, 8, &value};
+                enum twill_reduce_status last = turn % 2 ? TWILL_REDUCE_DROPPED : TWILL_REDUCE_KEPT;
+                CHECK_EQ(twill_reduce_engine_on_child(&engine, child, &packet),
+                         turn == 2 * children - 2 ? TWILL_REDUCE_BROADCAST : last);
+                memcpy(&value, packet.payload, sizeof value);
+                CHECK(turn < 2 * children - 2 || 2 * value == children * (children + 1));
+            }
+        }
+    }
+}
+
+Test(reduce, the_macros_equal_the_sizes)
+{
+    for (uint32_t children = 1; children <= TWILL_REDUCE_MAX_CHILDREN; children += 1 + children / 300) {
+        struct twill_reduce_config config = {.slot_count = 1u << children % 21,
+                                             .payload_bytes = 8 + children * 88 % 65536,
+                                             .children = children,
+                                             .integers_only = children % 2};
+        const size_t bytes = twill_reduce_engine_size(config);
+        CHECK_EQ(TWILL_REDUCE_ENGINE_BYTES(config.slot_count, config.payload_bytes, children, children % 2), bytes);
+        CHECK_EQ(TWILL_REDUCE_HOST_BYTES(config.slot_count), twill_reduce_host_size(config));
+        CHECK(bytes % 8 == 0 &&
+              bytes / config.slot_count > (children % 2 ? 2 : children + 1) * config.payload_bytes + children / 8);
+    }
 }

@@ -8,30 +8,35 @@
  * Only hosts have timers. A packet may be lost, repeated or late, and is still counted exactly once.
  *
  *     struct twill_reduce_config config = {.children = 2, .slot_count = 4, .payload_bytes = 256, .timeout_ns = 10000};
- *     static uint64_t memory[3][1024];
+ *     static uint64_t engine_memory[TWILL_REDUCE_ENGINE_BYTES(4, 256, 2, false) / 8];
+ *     static uint64_t host_memory[2 * TWILL_REDUCE_HOST_BYTES(4) / 8];
  *     struct twill_reduce_engine engine;
  *     struct twill_reduce_host hosts[2];
  *     struct twill_reduce_packet packet;
  *     int32_t vectors[2][3] = {{1, 2, 3}, {10, 20, 30}};
- *     twill_reduce_engine_init(&engine, memory[2], sizeof memory[2], config);
+ *     if (twill_reduce_engine_init(&engine, engine_memory, sizeof engine_memory, config))
+ *         return 1;
  *     enum twill_reduce_status status = TWILL_REDUCE_KEPT;
  *     for (uint32_t i = 0; i < 2; i++) {
- *         twill_reduce_host_init(&hosts[i], memory[i], sizeof memory[i], config);
- *         twill_reduce_host_start(&hosts[i], vectors[i], vectors[i], 3, TWILL_REDUCE_I32, TWILL_REDUCE_SUM);
- *         assert(twill_reduce_host_next_packet(&hosts[i], 0, &packet));
- *         status = twill_reduce_engine_on_child(&engine, i, &packet);
+ *         size_t bytes = twill_reduce_host_size(config);
+ *         if (twill_reduce_host_init(&hosts[i], host_memory + i * bytes / 8, bytes, config) ||
+ *             twill_reduce_host_start(&hosts[i], vectors[i], vectors[i], 3, TWILL_REDUCE_I32, TWILL_REDUCE_SUM))
+ *             return 1;
+ *         while (twill_reduce_host_next_packet(&hosts[i], 0, &packet))
+ *             status = twill_reduce_engine_on_child(&engine, i, &packet);
  *     }
  *     assert(status == TWILL_REDUCE_BROADCAST);                    // `packet` is now the result
  *     twill_reduce_host_on_result(&hosts[0], &packet);
  *     assert(twill_reduce_host_done(&hosts[0]) && vectors[0][2] == 33);
  *
- * Float sums do not depend on the order of arrival, the packet size or the CPU: an engine keeps each child's packet and
- * adds them in the children's order, in float32, rounding to a narrower type once. They do depend on the tree's shape.
- * Rounding is to nearest even, subnormals are kept, and every NaN is the positive quiet one. The portable code uses
- * integers only. The vector kernels need the FPU in its default mode, which linking with -ffast-math changes.
+ * Float results do not depend on the order of arrival, the packet size or the CPU: an engine keeps each child's packet
+ * and combines them in the children's order, the 16-bit types in float32 with one rounding at the end. Sums and
+ * products do depend on the tree's shape. It is IEEE 754 arithmetic: rounding is to nearest even, subnormals are kept,
+ * and every NaN is the positive quiet one. The portable code uses integers only. The vector kernels need the FPU in its
+ * default mode, which linking with -ffast-math changes.
  *
- * These are the mechanisms of SHARP and SwitchML, in the format of neither. The caller frames the packets; elements
- * are in the host's byte order, at any alignment.
+ * These are the mechanisms of SHARP (Graham et al., 2016) and SwitchML (Sapio et al., NSDI 2021), in the format of
+ * neither. The caller frames the packets; elements are in the host's byte order, at any alignment.
  *
  * Needs: nothing. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT, TWILL_SIMD, TWILL_CPU_HAS.
  */
@@ -91,19 +96,29 @@ enum twill_reduce_type {
     TWILL_REDUCE_U32 = 5,
     TWILL_REDUCE_I64 = 6,
     TWILL_REDUCE_U64 = 7,
-    TWILL_REDUCE_F32 = 8, /* floats have the sum only */
+    TWILL_REDUCE_F32 = 8, /* floats have no AND, OR or XOR */
     TWILL_REDUCE_F16 = 9,
     TWILL_REDUCE_BF16 = 10,
 };
 
 enum twill_reduce_operation {
     TWILL_REDUCE_SUM = 0, /* integers wrap */
-    TWILL_REDUCE_MIN = 1,
+    TWILL_REDUCE_MIN = 1, /* of floats, as IEEE 754-2019's minimum and maximum: a NaN wins, and -0 is below +0 */
     TWILL_REDUCE_MAX = 2,
     TWILL_REDUCE_AND = 3,
     TWILL_REDUCE_OR = 4,
     TWILL_REDUCE_XOR = 5,
 };
+
+/* One more type and one more operation (integers wrap). They stand outside their enums, so that a switch over all of an
+ * enum's values draws no warning. */
+#ifdef __cplusplus
+#define TWILL_REDUCE_F64 (static_cast<twill_reduce_type>(11))
+#define TWILL_REDUCE_PRODUCT (static_cast<twill_reduce_operation>(6))
+#else
+#define TWILL_REDUCE_F64 11
+#define TWILL_REDUCE_PRODUCT 6
+#endif
 
 /* What to do with the packet after an engine has seen it. */
 enum twill_reduce_status {
@@ -174,7 +189,14 @@ TWILL_API enum twill_reduce_error twill_reduce_combine(void *out, const void *a,
                                                        enum twill_reduce_type type,
                                                        enum twill_reduce_operation operation);
 
-/* Memory is aligned to 8 bytes, and for speed to 64. A size is 0 if the config is bad. */
+/* The two sizes below as constants, for a good config. Both are multiples of 8. */
+#define TWILL_REDUCE_ENGINE_BYTES(slot_count, payload_bytes, children, integers_only) \
+    ((TWILL_REDUCE_HEADER_BYTES_(children) + (1ull + ((integers_only) ? 1u : (children))) * (payload_bytes)) * \
+     (slot_count))
+#define TWILL_REDUCE_HOST_BYTES(slot_count) (((slot_count) + 1ull) * sizeof(struct twill_reduce_flight_))
+
+/* Memory is aligned to 8 bytes, and for speed to 64. A size is 0 if the config is bad. An init that fails leaves the
+ * struct and the memory as they were, and they must not be used. */
 TWILL_API size_t twill_reduce_engine_size(struct twill_reduce_config config);
 TWILL_API enum twill_reduce_error twill_reduce_engine_init(struct twill_reduce_engine *engine, void *memory,
                                                            size_t memory_bytes, struct twill_reduce_config config);
@@ -252,7 +274,7 @@ TWILL_API const char *twill_reduce_strerror(enum twill_reduce_error error)
     case TWILL_REDUCE_ERR_PAYLOAD: return "payload_bytes is not a multiple of 8 from 8 to 65536";
     case TWILL_REDUCE_ERR_SIZE: return "the memory is too small, or a size does not fit size_t";
     case TWILL_REDUCE_ERR_ALIGNMENT: return "the memory is null or not aligned to 8 bytes";
-    case TWILL_REDUCE_ERR_OPERATION: return "no such type or operation, or a float operation other than the sum";
+    case TWILL_REDUCE_ERR_OPERATION: return "no such type or operation, or a bitwise operation on floats";
     case TWILL_REDUCE_ERR_BUSY: return "the last all-reduce is not done";
     }
     return "unknown error";
@@ -262,12 +284,15 @@ TWILL_API size_t twill_reduce_element_bytes(enum twill_reduce_type type)
 {
     if ((unsigned)type <= TWILL_REDUCE_U64)
         return (size_t)1 << ((unsigned)type / 2);
-    return type == TWILL_REDUCE_F32 ? 4 : type == TWILL_REDUCE_F16 || type == TWILL_REDUCE_BF16 ? 2 : 0;
+    if (type == TWILL_REDUCE_F16 || type == TWILL_REDUCE_BF16)
+        return 2;
+    return type == TWILL_REDUCE_F32 ? 4 : (unsigned)type == TWILL_REDUCE_F64 ? 8 : 0;
 }
 
 TWILL_PRIVATE bool twill_reduce_exists_(unsigned type, unsigned operation)
 {
-    return type <= TWILL_REDUCE_BF16 && operation <= (type < TWILL_REDUCE_F32 ? TWILL_REDUCE_XOR : TWILL_REDUCE_SUM);
+    return type <= TWILL_REDUCE_F64 && (operation == TWILL_REDUCE_PRODUCT ||
+                                        operation <= (type < TWILL_REDUCE_F32 ? TWILL_REDUCE_XOR : TWILL_REDUCE_MAX));
 }
 
 /* -- Portable kernels -- */
@@ -275,8 +300,10 @@ TWILL_PRIVATE bool twill_reduce_exists_(unsigned type, unsigned operation)
 #define TWILL_REDUCE_SIGN_ 0x80000000u
 #define TWILL_REDUCE_INFINITY_ 0x7f800000u
 #define TWILL_REDUCE_NAN_ 0x7fc00000u
+#define TWILL_REDUCE_INFINITY_64_ 0x7ff0000000000000
+#define TWILL_REDUCE_NAN_64_ 0x7ff8000000000000
 
-/* out = first + others[0] + others[stride] + ..., from the left. Only float sums have more than one other. */
+/* out = first + others[0] + others[stride] + ..., from the left. Only floats have more than one other. */
 struct twill_reduce_job_ {
     uint8_t *out;
     const uint8_t *first, *others;
@@ -304,6 +331,8 @@ TWILL_INLINE_ void twill_reduce_integers_(struct twill_reduce_job_ job, size_t a
         uint64_t a = twill_reduce_load_(job.first + at, bytes), b = twill_reduce_load_(job.others + at, bytes);
         if (operation == TWILL_REDUCE_SUM)
             a += b;
+        else if (operation == TWILL_REDUCE_PRODUCT)
+            a *= b;
         else if (operation <= TWILL_REDUCE_MAX)
             a = ((a ^ sign) < (b ^ sign)) == (operation == TWILL_REDUCE_MIN) ? a : b;
         else
@@ -315,7 +344,7 @@ TWILL_INLINE_ void twill_reduce_integers_(struct twill_reduce_job_ job, size_t a
 /* Drops the low `bits` bits, rounding to nearest even. */
 TWILL_INLINE_ uint32_t twill_reduce_round_(uint32_t value, uint32_t bits)
 {
-    return (value + (1u << (bits - 1)) - 1 + (value >> bits & 1)) >> bits;
+    return (value + ((uint32_t)1 << (bits - 1)) - 1 + (value >> bits & 1)) >> bits;
 }
 
 /* IEEE 754 addition of two float32s, as bits. Significands carry six further bits, the last of them sticky. */
@@ -346,6 +375,110 @@ TWILL_PRIVATE uint32_t twill_reduce_add_f32_(uint32_t a, uint32_t b)
     return sign | (sum < TWILL_REDUCE_INFINITY_ ? sum : TWILL_REDUCE_INFINITY_);
 }
 
+/* The rarer operations serve both float32 and float64, as bits in a uint64_t. */
+struct twill_reduce_format_ {
+    uint64_t sign, infinity, nan;
+    int fraction_bits, bias;
+};
+
+TWILL_INLINE_ struct twill_reduce_format_ twill_reduce_format_of_(unsigned type)
+{
+    const struct twill_reduce_format_ f32 = {TWILL_REDUCE_SIGN_, TWILL_REDUCE_INFINITY_, TWILL_REDUCE_NAN_, 23, 127};
+    const struct twill_reduce_format_ f64 = {(uint64_t)1 << 63, TWILL_REDUCE_INFINITY_64_, TWILL_REDUCE_NAN_64_, 52,
+                                             1023};
+    return type == TWILL_REDUCE_F64 ? f64 : f32;
+}
+
+/* A size that is finite and not 0: significand * 2^(exponent - bias - 62), so that a normal one has bit 62 on top. */
+struct twill_reduce_size_ {
+    uint64_t significand;
+    int exponent;
+};
+
+/* The lowest bit stays set if any that was shifted out was: that is all that rounding needs of them. */
+TWILL_PRIVATE uint64_t twill_reduce_shift_sticky_(uint64_t value, int bits)
+{
+    return bits < 64 ? value >> bits | (value >> bits << bits != value) : value != 0;
+}
+
+TWILL_PRIVATE struct twill_reduce_size_ twill_reduce_normalize_(uint64_t significand, int exponent)
+{
+    const int left = __builtin_clzll(significand) - 1;
+    struct twill_reduce_size_ size = {left < 0 ? twill_reduce_shift_sticky_(significand, 1) : significand << left,
+                                      exponent - left};
+    return size;
+}
+
+TWILL_PRIVATE struct twill_reduce_size_ twill_reduce_unpack_(uint64_t bits, const struct twill_reduce_format_ *format)
+{
+    const uint64_t field = bits >> format->fraction_bits, exponent = field ? field : 1;
+    const uint64_t significand = bits - ((exponent - 1) << format->fraction_bits);
+    return twill_reduce_normalize_(significand << (62 - format->fraction_bits), (int)exponent);
+}
+
+/* Rounds to nearest even. A carry out of the significand lands in the exponent, as it should. */
+TWILL_PRIVATE uint64_t twill_reduce_pack_(struct twill_reduce_size_ size, const struct twill_reduce_format_ *format)
+{
+    const int spare_bits = 62 - format->fraction_bits;
+    if (size.exponent > 2 * format->bias)
+        return format->infinity;
+    if (size.exponent < 1) {
+        size.significand = twill_reduce_shift_sticky_(size.significand, 1 - size.exponent);
+        size.exponent = 1;
+    }
+    size.significand += ((uint64_t)1 << (spare_bits - 1)) - 1 + (size.significand >> spare_bits & 1);
+    return ((uint64_t)(size.exponent - 1) << format->fraction_bits) + (size.significand >> spare_bits);
+}
+
+/* Neither of these takes a NaN, and `large` is at least as large in size as `small`. */
+TWILL_PRIVATE uint64_t twill_reduce_add_(uint64_t large, uint64_t small, const struct twill_reduce_format_ *format)
+{
+    const uint64_t sign = large & format->sign, large_size = large ^ sign, small_size = small & ~format->sign;
+    const bool subtracts = (large ^ small) & format->sign;
+    if (subtracts && large_size == small_size)
+        return large_size == format->infinity ? format->nan : 0;
+    if (large_size == format->infinity || small_size == 0)
+        return large;
+    struct twill_reduce_size_ a = twill_reduce_unpack_(large_size, format),
+                              b = twill_reduce_unpack_(small_size, format);
+    const uint64_t addend = twill_reduce_shift_sticky_(b.significand, a.exponent - b.exponent);
+    const uint64_t sum = subtracts ? a.significand - addend : a.significand + addend;
+    return sign | twill_reduce_pack_(twill_reduce_normalize_(sum, a.exponent), format);
+}
+
+TWILL_PRIVATE uint64_t twill_reduce_multiply_(uint64_t large, uint64_t small, const struct twill_reduce_format_ *format)
+{
+    const uint64_t sign = (large ^ small) & format->sign, large_size = large & ~format->sign,
+                   small_size = small & ~format->sign;
+    if (large_size == format->infinity)
+        return small_size == 0 ? format->nan : sign | format->infinity;
+    if (small_size == 0)
+        return sign;
+    struct twill_reduce_size_ a = twill_reduce_unpack_(large_size, format),
+                              b = twill_reduce_unpack_(small_size, format);
+    /* The high half of the 128-bit product, by long multiplication; the low half is only sticky. */
+    const uint64_t a1 = a.significand >> 32, a0 = a.significand & 0xffffffffu;
+    const uint64_t b1 = b.significand >> 32, b0 = b.significand & 0xffffffffu;
+    const uint64_t high = a1 * b1 + ((a1 * b0 + a0 * b1 + (a0 * b0 >> 32)) >> 32);
+    const uint64_t product = high | (a.significand * b.significand != 0);
+    return sign |
+           twill_reduce_pack_(twill_reduce_normalize_(product, a.exponent + b.exponent - format->bias + 2), format);
+}
+
+TWILL_PRIVATE uint64_t twill_reduce_two_floats_(uint64_t a, uint64_t b, const struct twill_reduce_format_ *format,
+                                                unsigned operation)
+{
+    const uint64_t large = (a & ~format->sign) < (b & ~format->sign) ? b : a, small = large ^ a ^ b;
+    if ((large & ~format->sign) > format->infinity)
+        return format->nan;
+    if (operation == TWILL_REDUCE_SUM)
+        return twill_reduce_add_(large, small, format);
+    if (operation == TWILL_REDUCE_PRODUCT)
+        return twill_reduce_multiply_(large, small, format);
+    /* The larger in size is the minimum exactly if it is negative; of x and -x, either may count as the larger. */
+    return ((large & format->sign) != 0) == (operation == TWILL_REDUCE_MIN) ? large : small;
+}
+
 TWILL_PRIVATE uint32_t twill_reduce_widen_(const uint8_t *from, unsigned type)
 {
     if (type == TWILL_REDUCE_F32)
@@ -371,11 +504,42 @@ TWILL_PRIVATE uint32_t twill_reduce_narrow_(uint32_t bits, unsigned type)
     if (exponent >= 127 + 16)
         return sign | 0x7c00;
     if (exponent > 127 - 15)
-        return sign | twill_reduce_round_(size - ((127u - 15) << 23), 13);
+        return sign | twill_reduce_round_(size - ((uint32_t)(127 - 15) << 23), 13);
     return exponent < 127 - 25 ? sign : sign | twill_reduce_round_((size & 0x7fffff) | 0x800000, 126 - exponent);
 }
 
-/* From byte `at` on. */
+/* These three start at byte `at`. */
+TWILL_PRIVATE void twill_reduce_portable_f64_(struct twill_reduce_job_ job, size_t at, unsigned operation)
+{
+    const struct twill_reduce_format_ format = twill_reduce_format_of_(TWILL_REDUCE_F64);
+    for (; at < job.bytes; at += 8) {
+        uint64_t result = twill_reduce_load_(job.first + at, 8);
+        for (uint32_t i = 0; i < job.other_count; i++)
+            result = twill_reduce_two_floats_(result, twill_reduce_load_(job.others + i * job.stride + at, 8), &format,
+                                              operation);
+        twill_reduce_store_(job.out + at, (result & ~format.sign) > format.infinity ? format.nan : result, 8);
+    }
+}
+
+TWILL_PRIVATE void twill_reduce_portable_f32_(struct twill_reduce_job_ job, size_t at, unsigned type,
+                                              unsigned operation)
+{
+    const struct twill_reduce_format_ format = twill_reduce_format_of_(TWILL_REDUCE_F32);
+    for (; at < job.bytes; at += type == TWILL_REDUCE_F32 ? 4 : 2) {
+        uint32_t result = twill_reduce_widen_(job.first + at, type);
+        for (uint32_t i = 0; i < job.other_count; i++) {
+            uint32_t other = twill_reduce_widen_(job.others + i * job.stride + at, type);
+            result = operation == TWILL_REDUCE_SUM
+                         ? twill_reduce_add_f32_(result, other)
+                         : (uint32_t)twill_reduce_two_floats_(result, other, &format, operation);
+        }
+        if (type == TWILL_REDUCE_F32)
+            twill_reduce_store_(job.out + at, twill_reduce_narrow_(result, type), 4);
+        else
+            twill_reduce_store_(job.out + at, twill_reduce_narrow_(result, type), 2);
+    }
+}
+
 TWILL_PRIVATE void twill_reduce_portable_(struct twill_reduce_job_ job, size_t at, unsigned type, unsigned operation)
 {
     switch (type / 2) {
@@ -385,15 +549,10 @@ TWILL_PRIVATE void twill_reduce_portable_(struct twill_reduce_job_ job, size_t a
     case 3: twill_reduce_integers_(job, at, 8, type % 2 == 0, operation); return;
     default: break;
     }
-    for (; at < job.bytes; at += type == TWILL_REDUCE_F32 ? 4 : 2) {
-        uint32_t sum = twill_reduce_widen_(job.first + at, type);
-        for (uint32_t i = 0; i < job.other_count; i++)
-            sum = twill_reduce_add_f32_(sum, twill_reduce_widen_(job.others + i * job.stride + at, type));
-        if (type == TWILL_REDUCE_F32)
-            twill_reduce_store_(job.out + at, twill_reduce_narrow_(sum, type), 4);
-        else
-            twill_reduce_store_(job.out + at, twill_reduce_narrow_(sum, type), 2);
-    }
+    if (type == TWILL_REDUCE_F64)
+        twill_reduce_portable_f64_(job, at, operation);
+    else
+        twill_reduce_portable_f32_(job, at, type, operation);
 }
 
 /* -- Vector kernels. Each does whole vectors and returns the bytes done. -- */
@@ -443,28 +602,64 @@ TWILL_PRIVATE void twill_reduce_portable_(struct twill_reduce_job_ job, size_t a
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The float loop of one type, over an instruction set's load and store. The plain float32 sum has a loop of its own. */
-#define TWILL_REDUCE_FLOAT_LOOP_(isa, vector, type, others_) \
+#define TWILL_REDUCE_FLOAT_LOOP_(isa, vector, type, others_, expression) \
     { \
-        const size_t step = sizeof(vector) / ((type) == TWILL_REDUCE_F32 ? 1 : 2), \
+        const size_t step = sizeof(vector) / ((type) == TWILL_REDUCE_F16 || (type) == TWILL_REDUCE_BF16 ? 2 : 1), \
                      bytes = job.bytes - job.bytes % step; \
         _Pragma("GCC unroll 2") for (size_t at = 0; at < bytes; at += step) \
         { \
-            vector sum = twill_reduce_load_##isa##_(job.first + at, type); \
-            for (uint32_t i = 0; i < (others_); i++) \
-                sum += twill_reduce_load_##isa##_(job.others + i * job.stride + at, type); \
-            twill_reduce_store_##isa##_(job.out + at, sum, type); \
+            vector a = twill_reduce_load_##isa##_(job.first + at, type); \
+            for (uint32_t i = 0; i < (others_); i++) { \
+                const vector b = twill_reduce_load_##isa##_(job.others + i * job.stride + at, type); \
+                a = (expression); \
+            } \
+            twill_reduce_store_##isa##_(job.out + at, a, type); \
         } \
         return bytes; \
     }
 #define TWILL_REDUCE_FLOATS_(isa, vector) \
     const struct twill_reduce_job_ job = *shared_job; \
     if (type == TWILL_REDUCE_F32 && job.other_count == 1) \
-        TWILL_REDUCE_FLOAT_LOOP_(isa, vector, TWILL_REDUCE_F32, 1) \
+        TWILL_REDUCE_FLOAT_LOOP_(isa, vector, TWILL_REDUCE_F32, 1, a + b) \
     if (type == TWILL_REDUCE_F32) \
-        TWILL_REDUCE_FLOAT_LOOP_(isa, vector, TWILL_REDUCE_F32, job.other_count) \
+        TWILL_REDUCE_FLOAT_LOOP_(isa, vector, TWILL_REDUCE_F32, job.other_count, a + b) \
     if (type == TWILL_REDUCE_F16) \
-        TWILL_REDUCE_FLOAT_LOOP_(isa, vector, TWILL_REDUCE_F16, job.other_count) \
-    TWILL_REDUCE_FLOAT_LOOP_(isa, vector, TWILL_REDUCE_BF16, job.other_count)
+        TWILL_REDUCE_FLOAT_LOOP_(isa, vector, TWILL_REDUCE_F16, job.other_count, a + b) \
+    TWILL_REDUCE_FLOAT_LOOP_(isa, vector, TWILL_REDUCE_BF16, job.other_count, a + b)
+
+/* The rarer kernels: products, float64, and the bounds of floats. The minimum keeps the bits of each operand that is
+ * not the greater. Equal ones are so ORed, which prefers -0, and unordered ones too, which keeps a NaN. The maximum is
+ * -min(-a, -b). */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `vector` and `bits` are types */
+#define TWILL_REDUCE_MINIMUM_(vector, bits, a, b) \
+    (vector)(((bits)(a) & ~(bits)((a) > (b))) | ((bits)(b) & ~(bits)((a) < (b))))
+#define TWILL_REDUCE_RARE_TYPE_(isa, vector, bits, type) \
+    if (operation == TWILL_REDUCE_PRODUCT) \
+        TWILL_REDUCE_FLOAT_LOOP_(isa, vector, type, job.other_count, a *b) \
+    if (operation == TWILL_REDUCE_MIN) \
+        TWILL_REDUCE_FLOAT_LOOP_(isa, vector, type, job.other_count, TWILL_REDUCE_MINIMUM_(vector, bits, a, b)) \
+    TWILL_REDUCE_FLOAT_LOOP_(isa, vector, type, job.other_count, -TWILL_REDUCE_MINIMUM_(vector, bits, -a, -b))
+#define TWILL_REDUCE_RARE_FLOATS_(isa, floats, doubles, bits) \
+    const struct twill_reduce_job_ job = *shared_job; \
+    if (operation == TWILL_REDUCE_SUM && job.other_count == 1) \
+        TWILL_REDUCE_FLOAT_LOOP_(isa##_f64, doubles, TWILL_REDUCE_F64, 1, a + b) \
+    if (operation == TWILL_REDUCE_SUM) \
+        TWILL_REDUCE_FLOAT_LOOP_(isa##_f64, doubles, TWILL_REDUCE_F64, job.other_count, a + b) \
+    switch (type) { \
+    case TWILL_REDUCE_F32: TWILL_REDUCE_RARE_TYPE_(isa, floats, bits, TWILL_REDUCE_F32) \
+    case TWILL_REDUCE_F16: TWILL_REDUCE_RARE_TYPE_(isa, floats, bits, TWILL_REDUCE_F16) \
+    case TWILL_REDUCE_BF16: TWILL_REDUCE_RARE_TYPE_(isa, floats, bits, TWILL_REDUCE_BF16) \
+    default: TWILL_REDUCE_RARE_TYPE_(isa##_f64, doubles, bits, TWILL_REDUCE_F64) \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define TWILL_REDUCE_INTEGER_PRODUCTS_(width) \
+    bytes -= bytes % (width); \
+    switch (type / 2) { \
+    case 0: TWILL_REDUCE_LOOP_(width, uint8_t, a *b) \
+    case 1: TWILL_REDUCE_LOOP_(width, uint16_t, a *b) \
+    case 2: TWILL_REDUCE_LOOP_(width, uint32_t, a *b) \
+    default: TWILL_REDUCE_LOOP_(width, uint64_t, a *b) \
+    }
 #endif
 
 #if TWILL_SIMD && defined(__x86_64__)
@@ -495,6 +690,19 @@ TWILL_REDUCE_AVX2_ TWILL_INLINE_ void twill_reduce_store_avx2_(void *to, __m256 
         _mm_storeu_si128((__m128i *)to,
                          _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1)));
     }
+}
+
+TWILL_REDUCE_AVX2_ TWILL_INLINE_ __m256d twill_reduce_load_avx2_f64_(const void *from, unsigned type)
+{
+    (void)type;
+    return _mm256_loadu_pd((const double *)from);
+}
+
+TWILL_REDUCE_AVX2_ TWILL_INLINE_ void twill_reduce_store_avx2_f64_(void *to, __m256d result, unsigned type)
+{
+    const __m256d nan = _mm256_castsi256_pd(_mm256_set1_epi64x(TWILL_REDUCE_NAN_64_));
+    (void)type;
+    _mm256_storeu_pd((double *)to, _mm256_blendv_pd(result, nan, _mm256_cmp_pd(result, result, _CMP_UNORD_Q)));
 }
 
 /* The forms with a full mask, because the plain ones make g++ 12 warn about its own headers. */
@@ -552,6 +760,19 @@ TWILL_REDUCE_AVX512_ TWILL_PRIVATE size_t twill_reduce_integers_avx512_(uint8_t 
     TWILL_REDUCE_INTEGERS_(64);
 }
 
+TWILL_REDUCE_AVX2_ TWILL_PRIVATE size_t twill_reduce_rare_floats_(const struct twill_reduce_job_ *shared_job,
+                                                                  unsigned type, unsigned operation)
+{
+    TWILL_REDUCE_RARE_FLOATS_(avx2, __m256, __m256d, __m256i);
+}
+
+TWILL_REDUCE_AVX2_ TWILL_PRIVATE size_t twill_reduce_integer_products_(uint8_t *out, const uint8_t *first,
+                                                                       const uint8_t *second, size_t bytes,
+                                                                       unsigned type)
+{
+    TWILL_REDUCE_INTEGER_PRODUCTS_(32);
+}
+
 #elif TWILL_SIMD && defined(__aarch64__)
 
 TWILL_INLINE_ float32x4_t twill_reduce_load_neon_(const uint8_t *from, unsigned type)
@@ -574,6 +795,31 @@ TWILL_INLINE_ void twill_reduce_store_neon_(uint8_t *to, float32x4_t sum, unsign
         vst1_u8(to, vreinterpret_u8_u16(vaddhn_u32(bits, rounding)));
 }
 
+TWILL_INLINE_ float64x2_t twill_reduce_load_neon_f64_(const uint8_t *from, unsigned type)
+{
+    (void)type;
+    return vreinterpretq_f64_u8(vld1q_u8(from));
+}
+
+TWILL_INLINE_ void twill_reduce_store_neon_f64_(uint8_t *to, float64x2_t result, unsigned type)
+{
+    const uint64x2_t nan = vdupq_n_u64(TWILL_REDUCE_NAN_64_);
+    (void)type;
+    vst1q_u8(to, vreinterpretq_u8_u64(vbslq_u64(vceqq_f64(result, result), vreinterpretq_u64_f64(result), nan)));
+}
+
+TWILL_PRIVATE size_t twill_reduce_rare_floats_(const struct twill_reduce_job_ *shared_job, unsigned type,
+                                               unsigned operation)
+{
+    TWILL_REDUCE_RARE_FLOATS_(neon, float32x4_t, float64x2_t, uint64x2_t);
+}
+
+TWILL_PRIVATE size_t twill_reduce_integer_products_(uint8_t *out, const uint8_t *first, const uint8_t *second,
+                                                    size_t bytes, unsigned type)
+{
+    TWILL_REDUCE_INTEGER_PRODUCTS_(16);
+}
+
 TWILL_PRIVATE size_t twill_reduce_floats_neon_(const struct twill_reduce_job_ *shared_job, unsigned type)
 {
     TWILL_REDUCE_FLOATS_(neon, float32x4_t);
@@ -587,11 +833,28 @@ TWILL_PRIVATE size_t twill_reduce_integers_neon_(uint8_t *out, const uint8_t *fi
 
 #endif
 
+#if TWILL_SIMD && (defined(__x86_64__) || defined(__aarch64__))
+TWILL_PRIVATE bool twill_reduce_is_rare_(unsigned type, unsigned operation)
+{
+    return type < TWILL_REDUCE_F32 ? operation == TWILL_REDUCE_PRODUCT
+                                   : type == TWILL_REDUCE_F64 || operation != TWILL_REDUCE_SUM;
+}
+
+TWILL_PRIVATE size_t twill_reduce_rare_(const struct twill_reduce_job_ *job, unsigned type, unsigned operation)
+{
+    return type >= TWILL_REDUCE_F32
+               ? twill_reduce_rare_floats_(job, type, operation)
+               : twill_reduce_integer_products_(job->out, job->first, job->others, job->bytes, type);
+}
+#endif
+
 TWILL_PRIVATE void twill_reduce_run_(const struct twill_reduce_job_ *job, unsigned type, unsigned operation)
 {
     size_t done = 0;
 #if TWILL_SIMD && defined(__x86_64__)
-    if (TWILL_CPU_HAS("avx512bw"))
+    if (twill_reduce_is_rare_(type, operation))
+        done = TWILL_CPU_HAS("avx2") ? twill_reduce_rare_(job, type, operation) : 0;
+    else if (TWILL_CPU_HAS("avx512bw"))
         done = type >= TWILL_REDUCE_F32
                    ? twill_reduce_floats_avx512_(job, type)
                    : twill_reduce_integers_avx512_(job->out, job->first, job->others, job->bytes, type, operation);
@@ -600,9 +863,12 @@ TWILL_PRIVATE void twill_reduce_run_(const struct twill_reduce_job_ *job, unsign
                    ? twill_reduce_floats_avx2_(job, type)
                    : twill_reduce_integers_avx2_(job->out, job->first, job->others, job->bytes, type, operation);
 #elif TWILL_SIMD && defined(__aarch64__)
-    done = type >= TWILL_REDUCE_F32
-               ? twill_reduce_floats_neon_(job, type)
-               : twill_reduce_integers_neon_(job->out, job->first, job->others, job->bytes, type, operation);
+    if (twill_reduce_is_rare_(type, operation))
+        done = twill_reduce_rare_(job, type, operation);
+    else if (type >= TWILL_REDUCE_F32)
+        done = twill_reduce_floats_neon_(job, type);
+    else
+        done = twill_reduce_integers_neon_(job->out, job->first, job->others, job->bytes, type, operation);
 #endif
     if (done < job->bytes)
         twill_reduce_portable_(*job, done, type, operation);
@@ -612,11 +878,11 @@ TWILL_API enum twill_reduce_error twill_reduce_combine(void *out, const void *a,
                                                        enum twill_reduce_type type,
                                                        enum twill_reduce_operation operation)
 {
-    if (!twill_reduce_exists_(type, operation))
+    if (!twill_reduce_exists_((unsigned)type, (unsigned)operation))
         return TWILL_REDUCE_ERR_OPERATION;
     struct twill_reduce_job_ job = {
         (uint8_t *)out, (const uint8_t *)a, (const uint8_t *)b, count * twill_reduce_element_bytes(type), 0, 1};
-    twill_reduce_run_(&job, type, operation);
+    twill_reduce_run_(&job, (unsigned)type, (unsigned)operation);
     return TWILL_REDUCE_OK;
 }
 
@@ -638,7 +904,7 @@ struct twill_reduce_slot_ {
 
 TWILL_PRIVATE enum twill_reduce_error twill_reduce_check_(const struct twill_reduce_config *config)
 {
-    if (!config->slot_count || config->slot_count > 1u << 20 || config->slot_count & (config->slot_count - 1))
+    if (!config->slot_count || config->slot_count > (uint32_t)1 << 20 || config->slot_count & (config->slot_count - 1))
         return TWILL_REDUCE_ERR_SLOTS;
     bool fits = config->payload_bytes && config->payload_bytes <= 65536 && config->payload_bytes % 8 == 0;
     return fits ? TWILL_REDUCE_OK : TWILL_REDUCE_ERR_PAYLOAD;
@@ -651,18 +917,16 @@ TWILL_PRIVATE enum twill_reduce_error twill_reduce_check_memory_(const void *mem
     return memory && (uintptr_t)memory % 8 == 0 ? TWILL_REDUCE_OK : TWILL_REDUCE_ERR_ALIGNMENT;
 }
 
-TWILL_PRIVATE size_t twill_reduce_header_bytes_(uint32_t children)
-{
-    return (sizeof(struct twill_reduce_slot_) + (children + 7) / 8 + 63) / 64 * 64;
-}
+#define TWILL_REDUCE_HEADER_BYTES_(children) ((sizeof(struct twill_reduce_slot_) + ((children) + 7) / 8 + 63) / 64 * 64)
+
+TWILL_PRIVATE size_t twill_reduce_size_or_0_(uint64_t bytes) { return (size_t)bytes == bytes ? (size_t)bytes : 0; }
 
 TWILL_API size_t twill_reduce_engine_size(struct twill_reduce_config config)
 {
     if (twill_reduce_check_(&config) || !config.children || config.children > TWILL_REDUCE_MAX_CHILDREN)
         return 0;
-    size_t packets = 1 + (config.integers_only ? 1 : config.children);
-    size_t slot_bytes = twill_reduce_header_bytes_(config.children) + packets * config.payload_bytes;
-    return slot_bytes > (size_t)-1 / config.slot_count ? 0 : slot_bytes * config.slot_count;
+    return twill_reduce_size_or_0_(
+        TWILL_REDUCE_ENGINE_BYTES(config.slot_count, config.payload_bytes, config.children, config.integers_only));
 }
 
 TWILL_PRIVATE struct twill_reduce_slot_ *twill_reduce_slot_of_(const struct twill_reduce_engine *engine,
@@ -686,8 +950,8 @@ TWILL_API enum twill_reduce_error twill_reduce_engine_init(struct twill_reduce_e
     struct twill_reduce_engine fresh = {{0, 0, 0, 0},
                                         config,
                                         (uint8_t *)memory,
-                                        twill_reduce_header_bytes_(config.children),
-                                        needed / config.slot_count};
+                                        (size_t)TWILL_REDUCE_HEADER_BYTES_(config.children),
+                                        (size_t)(needed / config.slot_count)};
     *engine = fresh;
     for (uint32_t i = 0; i < config.slot_count; i++) {
         struct twill_reduce_slot_ *slot = twill_reduce_slot_of_(engine, config.first_sequence + i);
@@ -806,12 +1070,12 @@ TWILL_API enum twill_reduce_status twill_reduce_engine_on_parent(struct twill_re
  */
 struct twill_reduce_flight_ {
     uint64_t sent_ns, offset;
-    uint32_t sequence, older, newer;
+    uint32_t sequence, older, newer, padding; /* 32 bytes on every target */
 };
 
 TWILL_API size_t twill_reduce_host_size(struct twill_reduce_config config)
 {
-    return twill_reduce_check_(&config) ? 0 : (config.slot_count + 1) * sizeof(struct twill_reduce_flight_);
+    return twill_reduce_check_(&config) ? 0 : twill_reduce_size_or_0_(TWILL_REDUCE_HOST_BYTES(config.slot_count));
 }
 
 TWILL_API enum twill_reduce_error twill_reduce_host_init(struct twill_reduce_host *host, void *memory,
@@ -861,7 +1125,7 @@ TWILL_API enum twill_reduce_error twill_reduce_host_start(struct twill_reduce_ho
                                                           size_t count, enum twill_reduce_type type,
                                                           enum twill_reduce_operation operation)
 {
-    if (!twill_reduce_exists_(type, operation))
+    if (!twill_reduce_exists_((unsigned)type, (unsigned)operation))
         return TWILL_REDUCE_ERR_OPERATION;
     if (count > (size_t)-1 / twill_reduce_element_bytes(type))
         return TWILL_REDUCE_ERR_SIZE;

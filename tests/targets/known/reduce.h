@@ -2,6 +2,32 @@
 
 #include "../known.h"
 
+/* Each operation on each type, with the elements' top bytes drawn from a few, so that sizes are often alike. */
+static int known_reduce_rare(uint8_t *scratch)
+{
+    enum {
+        BYTES = 264
+    };
+    static const uint8_t operations[] = {TWILL_REDUCE_SUM, TWILL_REDUCE_MIN, TWILL_REDUCE_MAX, TWILL_REDUCE_PRODUCT};
+    static const uint8_t tops[] = {0x00, 0x80, 0x3f, 0xbf, 0x40, 0x7f, 0xff, 0x20};
+    uint32_t seed = 1, digest = KNOWN_DIGEST_START;
+    for (unsigned run = 0; run < 4 * (TWILL_REDUCE_F64 + 1); run++) {
+        const enum twill_reduce_type type = (enum twill_reduce_type)(run / 4);
+        const size_t size = twill_reduce_element_bytes(type),
+                     flip = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? size - 1 : 0;
+        for (size_t i = 0; i < 2 * BYTES; i++) {
+            const uint32_t bits = known_random(&seed);
+            scratch[i ^ flip] = size > 1 && i % size == size - 1 ? tops[bits % 8] : bits >> 30 ? (uint8_t)bits : 0xff;
+        }
+        KNOWN(!twill_reduce_combine(scratch, scratch, scratch + BYTES, BYTES / size, type,
+                                    (enum twill_reduce_operation)operations[run % 4]));
+        for (size_t i = 0; i < BYTES; i++)
+            digest = known_digest_bytes(digest, scratch + (i ^ flip), 1);
+    }
+    KNOWN(digest == 0xb62a878eu);
+    return 0;
+}
+
 static int known_reduce(void *scratch)
 {
     enum {
@@ -34,5 +60,5 @@ static int known_reduce(void *scratch)
             digest = known_digest_bytes(digest, (const uint8_t *)packet.payload + (i ^ flip), 1);
     }
     KNOWN(digest == 0xed83cb64u);
-    return 0;
+    return known_reduce_rare((uint8_t *)scratch);
 }
