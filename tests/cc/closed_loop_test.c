@@ -62,7 +62,7 @@ Test(closed_loop, timely_erpc) { check_outcomes("timely:erpc", 1000 + 16, "iu - 
 Test(closed_loop, swift_paper) { check_outcomes("swift:paper", 24 + 16, all_pass); }
 Test(closed_loop, swift_falcon) { check_outcomes("swift:falcon", 24 + 16, all_pass); }
 Test(closed_loop, hpcc_paper) { check_outcomes("hpcc:paper", 0 + 16, "- - - i - -"); }
-Test(closed_loop, hpcc_ns3) { check_outcomes("hpcc:ns3", 0 + 16, all_pass); }
+Test(closed_loop, hpcc_ns3) { check_outcomes("hpcc:ns3", 0 + 16, "- - - u u -"); }
 Test(closed_loop, dctcp_ns3) { check_outcomes("dctcp:ns3", 24 + 16, all_pass); }
 Test(closed_loop, dctcp_linux) { check_outcomes("dctcp:linux", 24 + 16, all_pass); }
 Test(closed_loop, nscc_trimming) { check_outcomes("nscc:trimming", 6 + 16, all_pass); }

@@ -21,11 +21,12 @@ static enum twill_hpcc_error acknowledge(struct twill_hpcc *flow, const struct t
     return twill_hpcc_on_ack(flow, config, now_ns, &(struct twill_hpcc_ack){&telemetry, 50000, 1000});
 }
 
+/* The trace was made with the simulator's own settings, but for these two. */
 Test(hpcc, replays_the_simulator_trace)
 {
-    struct twill_hpcc_config config = twill_hpcc_config_paper(100 * GBPS, 4160);
+    struct twill_hpcc_config config = twill_hpcc_config_ns3(100 * GBPS, 4160);
     config.additive_bps = 154000000;
-    config.min_bps = GBPS;
+    config.max_stage = 5;
     config.time_bits = 24;
     config.tx_bits = 29;
     struct twill_hpcc flow = flow_of(&config);
@@ -47,6 +48,19 @@ Test(hpcc, replays_the_simulator_trace)
     fclose(trace);
     CHECK(rows > 500);
     CHECK_EQ(flow.counters.restarts, 1);
+}
+
+/* One round trip of a full link with `queue` round trips waiting gives U = 1 + queue. */
+Test(hpcc, an_eta_above_1_scales_the_highest_rate_without_overflow)
+{
+    for (uint32_t halves = 2; halves <= 8; halves++) {
+        struct twill_hpcc_config config = twill_hpcc_config_ns3(4000 * GBPS, 4000);
+        config.eta_q24 = TWILL_Q24(halves, 2);
+        struct twill_hpcc flow = flow_of(&config);
+        acknowledge(&flow, &config, 0, one_hop(1, 0, 0, 4 * 50000));
+        acknowledge(&flow, &config, 4000, one_hop(1, 4000, 50000, 4 * 50000));
+        CHECK_NEAR(twill_hpcc_rate_bps(&flow), 4e12 * halves / 2 / 5 + 4e12 / 2500, 1e-4);
+    }
 }
 
 static void advance_hops(struct twill_hpcc_telemetry *telemetry, struct rng *rng, uint64_t gap_ns, uint64_t rtt_ns,
@@ -81,8 +95,9 @@ Test(hpcc, follows_the_model)
     struct rng rng = {1};
     for (size_t i = 0; i < 2 * COUNT_OF(paths); i++) {
         const uint64_t line_bps = paths[i / 2].line_bps, rtt_ns = paths[i / 2].rtt_ns;
-        const struct twill_hpcc_config config =
-            (i % 2 ? twill_hpcc_config_ns3 : twill_hpcc_config_paper)(line_bps, rtt_ns);
+        struct twill_hpcc_config config = (i % 2 ? twill_hpcc_config_ns3 : twill_hpcc_config_paper)(line_bps, rtt_ns);
+        config.skip_idle_hops = i % 4 == 1;
+        config.eta_q24 = i % 3 == 2 ? TWILL_Q24(3, 2) : config.eta_q24;
         const struct hpcc_model_config model_config = hpcc_model_config(&config);
         const double bytes_per_bps = (double)rtt_ns / 8e9;
         struct hpcc_model model = hpcc_model_start(&model_config);
@@ -255,6 +270,6 @@ Test(hpcc, refuses_a_bad_config)
     CHECK_REFUSED(hpcc, min_bps, 0, TWILL_HPCC_ERR_MIN_RATE, "min_bps");
     CHECK_REFUSED(hpcc, additive_bps, 0, TWILL_HPCC_ERR_STEP, "additive_bps");
     CHECK_REFUSED(hpcc, base_rtt_ns, 0, TWILL_HPCC_ERR_RTT, "base_rtt_ns");
-    CHECK_REFUSED(hpcc, eta_q24, TWILL_Q24_ONE + 1, TWILL_HPCC_ERR_ETA, "eta");
+    CHECK_REFUSED(hpcc, eta_q24, 4 * TWILL_Q24_ONE + 1, TWILL_HPCC_ERR_ETA, "eta");
     CHECK_REFUSED(hpcc, tx_bits, 33, TWILL_HPCC_ERR_COUNTER_BITS, "tx_bits");
 }

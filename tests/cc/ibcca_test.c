@@ -58,15 +58,48 @@ Test(ibcca, a_filled_table_runs_from_the_line_to_the_least_rate)
     }
 }
 
+/* The last four are the examples of annex A10, as study notes on it give them. */
+Test(ibcca, from_start_to_start_an_entry_includes_the_packets_own_time)
+{
+    static const double gbps[] = {100, 100, 100, 800.0 / 9, 200.0 / 3, 50};
+    struct twill_ibcca_config config = twill_ibcca_config_scaled(100 * GBPS, 4000), gaps = config;
+    config.start_to_start = true;
+    CHECK_EQ(twill_ibcca_table_parse(&config, "0:0,1:1,0:1,3:9,1:3,0:2"), TWILL_IBCCA_OK);
+    struct twill_ibcca flow = flow_of(&config);
+    for (size_t i = 0; i < COUNT_OF(gbps); i++, twill_ibcca_on_becn(&flow, &config, 0)) {
+        CHECK_NEAR(twill_ibcca_rate_bps(&flow, &config), gbps[i] * 1e9, 1e-9);
+        CHECK_NEAR(twill_ibcca_delay_ps(&flow, &config, 1000) + 80000, 8e6 / gbps[i], 1e-9);
+    }
+    /* A filled table gives the same rates under either rule. */
+    for (uint64_t divisor = 2; divisor <= 16384; divisor *= 2) {
+        CHECK(!twill_ibcca_table_fill(&config, 128, config.line_bps / divisor + 1) &&
+              !twill_ibcca_table_fill(&gaps, 128, config.line_bps / divisor + 1));
+        flow = flow_of(&config);
+        for (int i = 0; i < 128; i++, twill_ibcca_on_becn(&flow, &config, 0))
+            CHECK_NEAR(twill_ibcca_rate_bps(&flow, &config), twill_ibcca_rate_bps(&flow, &gaps), 2e-4);
+    }
+}
+
 Test(ibcca, reads_a_table_as_opensm_takes_it)
 {
     struct twill_ibcca_config config = twill_ibcca_config_scaled(100 * GBPS, 4000);
-    CHECK_EQ(twill_ibcca_table_parse(&config, " 0:0, 3:1,\t1:3 ,0:16383\r\n"), TWILL_IBCCA_OK);
+    CHECK_EQ(twill_ibcca_table_parse(&config, " 0:0, 0x3:1,\t1:03 ,0:16383\r\n"), TWILL_IBCCA_OK);
     const struct twill_ibcca_config before = config;
     CHECK(config.ccti_limit == 3 && config.table[1] == 0xc001 && config.table[2] == 0x4003 &&
           config.table[3] == 0x3fff);
-    static const char *const bad[] = {
-        "", "0", "0:", "0:0,", "0:0,4:1", "0:0,0:16384", "0:0 0:1", "0:0,0:-1", "0:0,0:99999999999"};
+    static const char *const bad[] = {"",
+                                      "0",
+                                      "0:",
+                                      "0:0,",
+                                      "0:0,4:1",
+                                      "0:0,0:16384",
+                                      "0:0 0:1",
+                                      "0:0,0:-1",
+                                      "0:0,0:99999999999",
+                                      "0:0,0:0x",
+                                      "0:0,0:08",
+                                      "0:0,0:1a",
+                                      "0:0,0:0x4000"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         CHECK_EQ(twill_ibcca_table_parse(&config, bad[i]), TWILL_IBCCA_ERR_SYNTAX);
     char too_long[129 * 4];
@@ -79,6 +112,7 @@ Test(ibcca, reads_a_table_as_opensm_takes_it)
     CHECK_EQ(twill_ibcca_table_fill(&config, 128, 0), TWILL_IBCCA_ERR_MIN_RATE);
     CHECK(config.ccti_limit == 3 && memcmp(config.table, before.table, sizeof config.table) == 0);
     CHECK_EQ(twill_ibcca_table_parse(&config, too_long + 4), TWILL_IBCCA_OK);
+    CHECK(!twill_ibcca_table_parse(&config, "0:010,0:0X3aF") && config.table[0] == 8 && config.table[1] == 0x3af);
 }
 
 Test(ibcca, a_switch_marks_roots_and_spares_victims)

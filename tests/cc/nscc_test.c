@@ -95,6 +95,27 @@ Test(nscc, after_quick_adapt_marks_on_older_packets_are_ignored)
     CHECK_EQ(twill_nscc_window_bytes(&flow), 4000);
 }
 
+/* Where the path holds a few packets, each step is a fraction of a byte. Each rule of growth must work alone. */
+Test(nscc, the_window_recovers_on_the_smallest_paths)
+{
+    for (uint64_t path_bytes = 200; path_bytes <= 8000; path_bytes += path_bytes / 4) {
+        for (int rule = 0; rule < 4; rule++) {
+            struct twill_nscc_config config = twill_nscc_config_trimming(path_bytes * 4000000, 2000, 256);
+            /* The fast increase, the proportional one, the fair one, and eta with every ACK marked but early. */
+            const uint64_t delays_ns[] = {0, 1499, 1500, 0};
+            config.round_bytes_q24 *= rule == 3;
+            struct twill_nscc flow = flow_of(&config);
+            const uint64_t largest_bytes = twill_nscc_window_bytes(&flow);
+            twill_nscc_on_loss(&flow, &config, 1 << 20);
+            CHECK(twill_nscc_window_bytes(&flow) == 256 && largest_bytes > 256);
+            struct twill_nscc_feedback ack = {.rtt_ns = 2000 + delays_ns[rule], .bytes = 256, .marked = rule == 3};
+            for (uint64_t round = 1; round <= largest_bytes; round++)
+                twill_nscc_on_ack(&flow, &config, round * 2001, &ack);
+            CHECKF(twill_nscc_window_bytes(&flow) == largest_bytes, "%" PRIu64 " bytes, rule %d", path_bytes, rule);
+        }
+    }
+}
+
 Test(nscc, the_window_stops_at_2_gib)
 {
     const struct twill_nscc_config config = twill_nscc_config_trimming(1600 * GBPS, 1000000000, 4150);

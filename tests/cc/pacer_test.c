@@ -42,6 +42,19 @@ Test(pacer, saves_only_its_burst_in_hours_of_silence)
     }
 }
 
+/* Rate times idle time passes 2^62, 2^63 and 2^64 somewhere in each sweep. */
+Test(pacer, is_ready_after_any_idle_time_at_any_rate)
+{
+    for (uint64_t rate_bps = 4000 * GBPS; rate_bps >= 1000000; rate_bps -= rate_bps / 3) {
+        struct twill_pacer pacer = pacer_at(rate_bps, 0);
+        twill_pacer_on_send(&pacer, 0, 4096);
+        for (uint64_t now_ns = twill_pacer_deadline_ns(&pacer); now_ns >> 63 == 0; now_ns += now_ns / 16 + 1) {
+            struct twill_pacer copy = pacer;
+            CHECK(twill_pacer_take(&copy, now_ns, 4096) && !twill_pacer_ready(&copy, now_ns));
+        }
+    }
+}
+
 Test(pacer, a_burst_makes_up_for_late_wake_ups)
 {
     struct twill_pacer pacer = pacer_at(100 * GBPS, 12500);

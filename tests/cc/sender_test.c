@@ -181,6 +181,27 @@ Test(sender, dctcp_counts_the_marked_share_of_a_cumulative_ack)
     CHECK_NEAR(twill_dctcp_alpha_q24(&flow), TWILL_Q24(1, 4), 0.05);
 }
 
+Test(sender, swift_grows_on_every_ack_with_one_sample_in_a_round_trip)
+{
+    struct twill_sender timed = sender_of("swift"), sparse = timed;
+    for (uint64_t i = 0; i < 200; i++) {
+        twill_sender_on_report(&timed, i * 320, &(struct twill_sender_report){.acked_bytes = 4000, .rtt_ns = 8000});
+        twill_sender_on_report(&sparse, i * 320,
+                               &(struct twill_sender_report){.acked_bytes = 4000, .rtt_ns = i % 25 ? 0 : 8000});
+    }
+    CHECK(twill_sender_window_bytes(&sparse) == twill_sender_window_bytes(&timed) &&
+          sparse.cc.counters.increases == 200);
+
+    /* One late sample cuts once, and stops growth. After a timeout it no longer counts. */
+    for (uint64_t i = 0; i < 10; i++)
+        twill_sender_on_report(&sparse, (i + 1) * HOUR_NS,
+                               &(struct twill_sender_report){.acked_bytes = 4000, .rtt_ns = i ? 0 : 900000});
+    CHECK(sparse.cc.counters.cuts == 1 && sparse.cc.counters.increases == 200);
+    twill_sender_on_report(&sparse, 11 * HOUR_NS, &(struct twill_sender_report){.timed_out = true});
+    twill_sender_on_report(&sparse, 12 * HOUR_NS, &(struct twill_sender_report){.acked_bytes = 4000});
+    CHECK(sparse.cc.counters.cuts == 2 && sparse.cc.counters.increases == 201);
+}
+
 /* CNPs for READ responses, say, which no ACK follows. */
 Test(sender, old_cnps_mark_no_more_than_was_in_flight)
 {

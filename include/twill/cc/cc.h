@@ -8,17 +8,17 @@
  *
  *     struct twill_cc_path path = {.line_bps = 100000000000, .base_rtt_ns = 4000, .mtu_bytes = 1024};
  *     struct twill_cc_config config;
- *     twill_cc_config_init(&config, "dcqcn:paper", path);    // the one line to change
- *     twill_cc_config_set(&config, "min_bps", "60G");
  *     struct twill_cc flow;
- *     if (twill_cc_init(&flow, &config) != TWILL_CC_OK)
- *         puts(twill_cc_config_cause(&config));
+ *     if (twill_cc_config_init(&config, "dcqcn:paper", path) ||    // the one line to change
+ *         twill_cc_config_set(&config, "min_bps", "60G") || twill_cc_init(&flow, &config))
+ *         return 1;
  *     struct twill_cc_event ack = {.kind = TWILL_CC_ACK, .bytes = 1024, .rtt_ns = 9000, .marked = true};
- *     assert(twill_cc_on_event(&flow, &config, 9000, &ack).rate_bps == 60000000000);
+ *     struct twill_cc_decision decision = twill_cc_on_event(&flow, &config, 9000, &ack);
+ *     assert(decision.rate_bps == 60000000000);
  *
  * The presets, the default first: dcqcn (nic, paper), timely (ns3, paper, erpc), swift (paper, falcon), hpcc (paper,
  * ns3), dctcp (ns3, linux), nscc (trimming, dropping), ibcca (scaled). Each algorithm's own header describes them.
- * After every event, pass the decision's rate to a pacer (pacer.h), keep to its window, and wake at its deadline.
+ * sender.h obeys the decisions: it paces at the rate, keeps to the window (cwnd), and wakes at the deadline.
  *
  * Needs: cc_builtin.h, cc_controller.h, dcqcn.h, dctcp.h, ecn.h, hpcc.h, ibcca.h, nscc.h, swift.h, timely.h.
  * Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
@@ -129,7 +129,8 @@ TWILL_API enum twill_cc_error twill_cc_config_check(const struct twill_cc_config
 TWILL_API const char *twill_cc_config_cause(const struct twill_cc_config *config);
 TWILL_API const char *twill_cc_strerror(enum twill_cc_error error);
 
-/* Checks the config and starts a flow. Pass the same config to each of its events. */
+/* Checks the config and starts a flow. Pass the same config to each of its events. An error leaves *flow as it was,
+ * and it must not be used; twill_cc_config_cause says why. */
 TWILL_API enum twill_cc_error twill_cc_init(struct twill_cc *flow, const struct twill_cc_config *config);
 
 /* Whatever the algorithm says, the rate is from 1 b/s to the line's and the window at least 1. Times are below 2^63. */

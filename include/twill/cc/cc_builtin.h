@@ -255,18 +255,42 @@ TWILL_PRIVATE const char *twill_cc_swift_check_(const void *settings)
     return error == TWILL_SWIFT_OK ? NULL : twill_swift_strerror(error);
 }
 
+/* Swift expects every packet to be timed, but a queue pair times one in each round trip and none that it resends. So
+ * the latest sample stands in for a missing one, for growth only: a stale sample must not cut again. */
+struct twill_cc_swift_state_ {
+    struct twill_swift sender;
+    uint64_t rtt_ns, endpoint_ns;
+};
+
+TWILL_PRIVATE void twill_cc_swift_on_ack_(struct twill_cc_swift_state_ *both, const struct twill_swift_config *config,
+                                          uint64_t now_ns, const struct twill_cc_event *event)
+{
+    struct twill_swift_ack ack = {event->rtt_ns, event->endpoint_ns, event->bytes, event->hops};
+    if (ack.rtt_ns != 0) {
+        both->rtt_ns = ack.rtt_ns;
+        both->endpoint_ns = twill_least_(ack.endpoint_ns, ack.rtt_ns);
+    } else if (twill_swift_is_below_target_(&both->sender, config, both->rtt_ns - both->endpoint_ns, ack.hops) &&
+               (config->endpoint_target_ns == 0 || both->endpoint_ns < config->endpoint_target_ns)) {
+        ack.rtt_ns = both->rtt_ns;
+        ack.endpoint_ns = both->endpoint_ns;
+    }
+    twill_swift_on_ack(&both->sender, config, now_ns, &ack);
+}
+
 TWILL_PRIVATE void twill_cc_swift_on_event_(void *state, const void *settings, uint64_t now_ns,
                                             const struct twill_cc_event *event, struct twill_cc_decision *decision)
 {
-    struct twill_swift *flow = (struct twill_swift *)state;
+    struct twill_cc_swift_state_ *both = (struct twill_cc_swift_state_ *)state;
+    struct twill_swift *flow = &both->sender;
     const struct twill_swift_config *config = (const struct twill_swift_config *)settings;
     if (event->kind == TWILL_CC_ACK) {
-        struct twill_swift_ack ack = {event->rtt_ns, event->endpoint_ns, event->bytes, event->hops};
-        twill_swift_on_ack(flow, config, now_ns, &ack);
+        twill_cc_swift_on_ack_(both, config, now_ns, event);
     } else if (event->kind == TWILL_CC_LOSS || event->kind == TWILL_CC_TRIM) {
         twill_swift_on_loss(flow, config, now_ns);
     } else if (event->kind == TWILL_CC_TIMEOUT) {
         twill_swift_on_timeout(flow, config, now_ns);
+        both->rtt_ns = config->base_target_ns / 2; /* the queue that the sample saw has had time to drain */
+        both->endpoint_ns = 0;
     }
     decision->rate_bps = twill_swift_rate_bps(flow, config);
     decision->window_bytes = twill_swift_window_bytes(flow);
@@ -298,8 +322,8 @@ TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_swift_(void)
         TWILL_CC_COUNT_(swift, timeout_limit, "timeouts running that give the least window"),
         TWILL_CC_FLAG_(swift, only_first_timeout_cuts, "later ones only count to the limit"),
     };
-    static const struct twill_cc_algorithm algorithm =
-        TWILL_CC_BUILTIN_(swift, struct twill_swift, "a window, down to a fraction of a packet, from a delay target");
+    static const struct twill_cc_algorithm algorithm = TWILL_CC_BUILTIN_(
+        swift, struct twill_cc_swift_state_, "a window, down to a fraction of a packet, from a delay target");
     return &algorithm;
 }
 
@@ -562,6 +586,7 @@ TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_ibcca_(void)
         TWILL_CC_COUNT_(ibcca, trigger_threshold, "the index from which a BECN is logged"),
         {"table", "shift:multiplier,... as in OpenSM; sets ccti_limit", TWILL_CC_TABLE, 0,
          sizeof(struct twill_ibcca_config)},
+        TWILL_CC_FLAG_(ibcca, start_to_start, "an entry includes the packet's own time, as in InfiniBand"),
     };
     static const struct twill_cc_algorithm algorithm =
         TWILL_CC_BUILTIN_(ibcca, struct twill_ibcca, "a delay between packets, from a table (InfiniBand)");

@@ -50,11 +50,15 @@
 #define TWILL_CC_STATE_BYTES 256u
 
 /* The window of an algorithm that has none. */
-#define TWILL_CC_NO_WINDOW (~(uint64_t)0)
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_CC_NO_WINDOW 0xffffffffffffffffull
+#else
+#define TWILL_CC_NO_WINDOW 0xffffffffffffffffu
+#endif
 
 /* What presets scale to. */
 struct twill_cc_path {
-    uint64_t line_bps;    /* of the sender's link */
+    uint64_t line_bps;    /* the data rate of the sender's link, without FEC: data_bps in rates.h */
     uint64_t base_rtt_ns; /* of the longest path with empty queues, packet times included */
     uint32_t mtu_bytes;   /* a full packet, counted as the events count it */
 };

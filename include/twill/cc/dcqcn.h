@@ -3,12 +3,14 @@
  * twill/cc/dcqcn.h 0.2: DCQCN, the rate control of RoCEv2.
  *
  * Switches mark packets (ecn.h), the receiver answers marks with CNPs (congestion notification packets), and the sender
- * cuts its rate by alpha/2, where alpha tracks how often CNPs come. Timers then raise the rate half way to a target,
- * again and again, and later raise the target too.
+ * cuts its rate by alpha/2 (multiplicative decrease), where alpha is an exponentially weighted moving average (EWMA) of
+ * how often CNPs come. Timers then raise the rate half way to a target, again and again (fast recovery), and later
+ * raise the target too (additive and hyper increase).
  *
  *     struct twill_dcqcn_config config = twill_dcqcn_config_paper(40000000000, 10000);
  *     struct twill_dcqcn flow;
- *     twill_dcqcn_init(&flow, &config);
+ *     if (twill_dcqcn_init(&flow, &config))
+ *         return 1;
  *     twill_dcqcn_on_cnp(&flow, &config, 1000);
  *     assert(twill_dcqcn_rate_bps(&flow) == 20000000000);
  *     twill_dcqcn_on_timer(&flow, &config, twill_dcqcn_deadline_ns(&flow));
@@ -82,7 +84,7 @@ enum twill_dcqcn_error {
 };
 
 struct twill_dcqcn_config {
-    uint64_t line_bps;           /* the first and highest rate */
+    uint64_t line_bps;           /* the first and highest rate: the data rate, data_bps in rates.h */
     uint64_t min_bps;            /* Rmin */
     uint64_t additive_bps;       /* R_AI */
     uint64_t hyper_bps;          /* R_HAI */
@@ -133,7 +135,8 @@ TWILL_API struct twill_dcqcn_config twill_dcqcn_config_nic(uint64_t line_bps, ui
 TWILL_API enum twill_dcqcn_error twill_dcqcn_config_check(const struct twill_dcqcn_config *config);
 TWILL_API const char *twill_dcqcn_strerror(enum twill_dcqcn_error error);
 
-/* Checks the config and starts a flow at line rate. Pass the same config to each of its events. */
+/* Checks the config and starts a flow at line rate. Pass the same config to each of its events. An error leaves
+ * *flow as it was, and it must not be used. */
 TWILL_API enum twill_dcqcn_error twill_dcqcn_init(struct twill_dcqcn *flow, const struct twill_dcqcn_config *config);
 
 /* A CNP arrived. A timer that is due at the same time goes first. */

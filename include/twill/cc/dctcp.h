@@ -2,12 +2,14 @@
  * Copyright (c) 2026 The twill authors
  * twill/cc/dctcp.h 0.2: DCTCP, which cuts in proportion to the share of packets that are marked.
  *
- * Switches mark above a step (ecn.h) and ACKs echo the marks. Alpha averages the marked share once per round trip; a
- * mark takes alpha / 2 of the window and a loss half, at most once per round trip.
+ * Switches mark above a step (ecn.h) and ACKs echo the marks. Alpha is an exponentially weighted moving average
+ * (EWMA) of the marked share of each round trip. A mark takes alpha / 2 of the congestion window (cwnd) and a loss
+ * half, at most once per round trip; growth is additive (AIMD). Alizadeh et al., SIGCOMM 2010, and RFC 8257.
  *
  *     struct twill_dctcp_config config = twill_dctcp_config_linux(10000000000, 100000, 1500);
  *     struct twill_dctcp flow;
- *     twill_dctcp_init(&flow, &config);
+ *     if (twill_dctcp_init(&flow, &config))
+ *         return 1;
  *     struct twill_dctcp_ack ack = {.in_flight_bytes = 13500, .bytes = 1500, .marked = true};
  *     twill_dctcp_on_ack(&flow, &config, &ack);    // alpha starts at 1
  *     twill_dctcp_on_ack(&flow, &config, &ack);    // the same round trip: no second cut
@@ -64,7 +66,7 @@ enum twill_dctcp_error {
 };
 
 struct twill_dctcp_config {
-    uint64_t line_bps;
+    uint64_t line_bps; /* the data rate, without FEC: data_bps in rates.h */
     uint32_t gain_q24; /* g */
     bool rate_based;
     /* For a window, which a cut leaves at two packets or more: */
@@ -83,9 +85,9 @@ struct twill_dctcp_ack {
     bool marked;
 };
 
-struct twill_dctcp { /* all private */
-    uint64_t window_bytes_;
-    uint64_t slow_start_limit_;
+struct twill_dctcp {            /* all private */
+    uint64_t window_bytes_;     /* cwnd */
+    uint64_t slow_start_limit_; /* ssthresh */
     union {
         uint64_t earned_bytes_; /* acknowledged towards the next packet of window */
         uint64_t rate_bps_;     /* if rate_based */
@@ -108,13 +110,15 @@ TWILL_API struct twill_dctcp_config twill_dctcp_config_ns3(uint64_t line_bps, ui
 TWILL_API enum twill_dctcp_error twill_dctcp_config_check(const struct twill_dctcp_config *config);
 TWILL_API const char *twill_dctcp_strerror(enum twill_dctcp_error error);
 
-/* Checks the config and starts a flow. Pass the same config to each of its events. */
+/* Checks the config and starts a flow. Pass the same config to each of its events. An error leaves
+ * *flow as it was, and it must not be used. */
 TWILL_API enum twill_dctcp_error twill_dctcp_init(struct twill_dctcp *flow, const struct twill_dctcp_config *config);
 
 TWILL_API void twill_dctcp_on_ack(struct twill_dctcp *flow, const struct twill_dctcp_config *config,
                                   const struct twill_dctcp_ack *ack);
 
-/* Later ACKs showed a loss: halves, unless there was a cut in this round trip. */
+/* Later ACKs showed a loss: halves, unless there was a cut in this round trip. The last argument is the bytes still in
+ * flight, where swift.h takes the time and nscc.h the bytes lost. */
 TWILL_API void twill_dctcp_on_loss(struct twill_dctcp *flow, const struct twill_dctcp_config *config,
                                    uint64_t in_flight_bytes);
 

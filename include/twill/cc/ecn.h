@@ -2,12 +2,14 @@
  * Copyright (c) 2026 The twill authors
  * twill/cc/ecn.h 0.2: a switch port's decision to set ECN (explicit congestion notification) on a packet.
  *
- * No packet is marked while the queue is at most min_bytes, and each one is above max_bytes. Between them the
- * probability rises in a line from 0 to max_probability_q24. Equal thresholds give a step. There is no state: pass the
- * queue as it is when the packet arrives (the DCQCN paper) or when it leaves (the common simulators; a fresher signal).
+ * This is RED (random early detection: Floyd and Jacobson, 1993; WRED with a config for each class) on the queue as it
+ * is now, with no average. No packet is marked while the queue is at most min_bytes, and each one is above max_bytes.
+ * Between them the probability rises in a line from 0 to max_probability_q24. Equal thresholds give a step. There is no
+ * state: pass the queue when the packet arrives (the DCQCN paper) or leaves (the common simulators; a fresher signal).
  *
  *     struct twill_ecn_config config = twill_ecn_config_dcqcn_nic(100000000000);    // 400 kB to 1600 kB, 20%
- *     assert(twill_ecn_config_check(&config) == TWILL_ECN_OK);
+ *     if (twill_ecn_config_check(&config))
+ *         return 1;
  *     uint32_t random_bits = 0x10000000;                                            // 1/16 of the range
  *     assert(!twill_ecn_should_mark(&config, 500000, random_bits));                 // 1.7%
  *     assert(twill_ecn_should_mark(&config, 1000000, random_bits));                 // 10%
@@ -67,7 +69,7 @@ TWILL_API struct twill_ecn_config twill_ecn_config_dcqcn_nic(uint64_t line_bps);
 /* DCTCP's step, at 3 kB per Gb/s. */
 TWILL_API struct twill_ecn_config twill_ecn_config_dctcp(uint64_t line_bps);
 
-/* Ultra Ethernet's ramp, from none at 0.2 of the bandwidth-delay product to all at 0.8. */
+/* Ultra Ethernet's ramp, from none at 0.2 of the bandwidth-delay product (BDP) to all at 0.8. */
 TWILL_API struct twill_ecn_config twill_ecn_config_nscc(uint64_t line_bps, uint64_t base_rtt_ns);
 
 /* The calls below need a config that passes. */

@@ -1,26 +1,29 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/cc/hpcc.h 0.2: HPCC, window control from the telemetry that switches add to packets.
+ * twill/cc/hpcc.h 0.2: HPCC, window control from in-band network telemetry (INT).
  *
  * Each switch stamps a packet with its port's time, bytes sent, queue and rate, and the ACK brings the stamps back. Two
- * ACKs give the load U of the busiest link, queue included, and the sender scales its window by eta / U in one step.
+ * ACKs give the load U of the busiest link, queue included, and the sender scales its window (cwnd) by eta / U at once.
  * The flow is paced at window / base RTT; both are given.
  *
  *     struct twill_hpcc_config config = twill_hpcc_config_paper(100000000000, 4000);
  *     struct twill_hpcc flow;
- *     twill_hpcc_init(&flow, &config);
+ *     if (twill_hpcc_init(&flow, &config))
+ *         return 1;
  *     for (uint32_t round = 0; round < 2; round++) {    // a full link, with one round trip of queue: U = 2
  *         struct twill_hpcc_telemetry telemetry = {0};
  *         twill_hpcc_stamp(&telemetry, 7, twill_hpcc_hop_of(round * 4000, round * 50000, 50000, 100000000000));
  *         struct twill_hpcc_ack ack = {.telemetry = &telemetry, .in_flight_bytes = 49000, .bytes = 1000};
- *         twill_hpcc_on_ack(&flow, &config, round * 4000, &ack);
+ *         if (twill_hpcc_on_ack(&flow, &config, round * 4000, &ack))
+ *             return 1;
  *     }
  *     assert(twill_hpcc_rate_bps(&flow) / 1000000000 == 47);
  *
- * The paper (Li et al., SIGCOMM 2019) takes five additive steps before it scales a window up. The authors' ns-3 scripts
- * take none, use a quarter of the step, and between full updates skip hops whose queue is empty. The rules here come
- * from that simulator, whose trace they follow, and the paper's constants from reports that quote it. The byte format
- * is twill's own: the simulator's has no code for links below 25 or above 400 Gb/s. There is no timer.
+ * The paper (Li et al., SIGCOMM 2019) takes five additive steps before it scales a window up, which its authors call a
+ * misprint. Their ns-3 scripts take none, and use a quarter of the step. They advise an eta of 0.99, or 1.5 under heavy
+ * load. The rules here come from that simulator, whose trace they follow, and the paper's constants from reports that
+ * quote it. The byte format is twill's own: the simulator's has no code for links below 25 or above 400 Gb/s. There is
+ * no timer.
  *
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
@@ -88,15 +91,15 @@ struct twill_hpcc_telemetry {
 };
 
 struct twill_hpcc_config {
-    uint64_t line_bps; /* the first and highest rate */
+    uint64_t line_bps; /* the first and highest rate: the data rate, data_bps in rates.h */
     uint64_t min_bps;
     uint64_t additive_bps; /* W_AI / T. Queues stay empty for up to line_bps * (1 - eta) / additive_bps flows. */
     uint64_t base_rtt_ns;  /* T */
-    uint32_t eta_q24;      /* the load to aim at */
+    uint32_t eta_q24;      /* the load to aim at, up to 4; above 1 it keeps a queue of (eta - 1) BDP */
     uint32_t max_stage;    /* additive steps before a window is scaled up; at most 255 */
     uint32_t time_bits;    /* where the switches' time_ns and tx_bytes wrap: 16 to 32, and 20 to 32 */
     uint32_t tx_bits;
-    bool skip_idle_hops; /* between full updates */
+    bool skip_idle_hops; /* between full updates, skip hops with no queue: the simulator's SAMPLE_FEEDBACK, off there */
 };
 
 struct twill_hpcc_ack {
@@ -133,7 +136,8 @@ TWILL_API struct twill_hpcc_config twill_hpcc_config_ns3(uint64_t line_bps, uint
 TWILL_API enum twill_hpcc_error twill_hpcc_config_check(const struct twill_hpcc_config *config);
 TWILL_API const char *twill_hpcc_strerror(enum twill_hpcc_error error);
 
-/* Checks the config and starts a flow at line rate. Pass the same config to each of its events. */
+/* Checks the config and starts a flow at line rate. Pass the same config to each of its events. An error leaves
+ * *flow as it was, and it must not be used. */
 TWILL_API enum twill_hpcc_error twill_hpcc_init(struct twill_hpcc *flow, const struct twill_hpcc_config *config);
 
 /* Telemetry is not trusted. If it is malformed, the call is refused and counted. If it cannot be compared with the last
@@ -282,7 +286,6 @@ TWILL_API struct twill_hpcc_config twill_hpcc_config_ns3(uint64_t line_bps, uint
     config.min_bps = twill_least_(1000000000, TWILL_DIV64(line_bps, 10));
     config.additive_bps = TWILL_DIV64(line_bps, 2500);
     config.max_stage = 0;
-    config.skip_idle_hops = true;
     return config;
 }
 
@@ -296,7 +299,7 @@ TWILL_API enum twill_hpcc_error twill_hpcc_config_check(const struct twill_hpcc_
         return TWILL_HPCC_ERR_STEP;
     if (!twill_rtt_is_valid_(config->base_rtt_ns))
         return TWILL_HPCC_ERR_RTT;
-    if (!twill_is_share_(config->eta_q24))
+    if (config->eta_q24 == 0 || config->eta_q24 > 4 * TWILL_Q24_ONE)
         return TWILL_HPCC_ERR_ETA;
     if (config->time_bits < 16 || config->time_bits > 32 || config->tx_bits < 20 || config->tx_bits > 32)
         return TWILL_HPCC_ERR_COUNTER_BITS;
@@ -311,7 +314,7 @@ TWILL_API const char *twill_hpcc_strerror(enum twill_hpcc_error error)
     case TWILL_HPCC_ERR_MIN_RATE: return "min_bps is 0 or above the line rate";
     case TWILL_HPCC_ERR_STEP: return "additive_bps is 0 or above the line rate, or max_stage is above 255";
     case TWILL_HPCC_ERR_RTT: return "base_rtt_ns is not between 10 ns and 1 s";
-    case TWILL_HPCC_ERR_ETA: return "eta is 0 or above 1";
+    case TWILL_HPCC_ERR_ETA: return "eta is 0 or above 4";
     case TWILL_HPCC_ERR_COUNTER_BITS: return "time_bits is not 16 to 32, or tx_bits not 20 to 32";
     case TWILL_HPCC_ERR_SHORT: return "the telemetry is cut short";
     case TWILL_HPCC_ERR_HOP_COUNT: return "the telemetry claims more than 8 hops";
@@ -376,7 +379,7 @@ TWILL_PRIVATE enum twill_hpcc_error twill_hpcc_restart_(struct twill_hpcc *flow,
     return TWILL_HPCC_OK;
 }
 
-/* Averages a link's load over span_ns into U, and sets the rate from the reference. */
+/* Averages a link's load over span_ns into U (an EWMA of weight span / T), and sets the rate from the reference. */
 TWILL_PRIVATE void twill_hpcc_steer_(struct twill_hpcc *flow, const struct twill_hpcc_config *config, uint64_t load_q19,
                                      uint32_t span_ns, bool commit)
 {
@@ -386,8 +389,12 @@ TWILL_PRIVATE void twill_hpcc_steer_(struct twill_hpcc *flow, const struct twill
 
     uint64_t rate_bps = flow->reference_bps_;
     bool scale = flow->load_q32_ >= (uint64_t)config->eta_q24 << 8 || flow->stage_ >= config->max_stage;
-    if (scale)
+    /* Rate * eta / U. Rates are below 2^42, so eta may have 22 bits in all: fewer of them fractional when it is
+     * above 1. */
+    if (scale && __builtin_expect(config->eta_q24 <= TWILL_Q24_ONE, 1))
         rate_bps = TWILL_DIV64(rate_bps * (config->eta_q24 >> 2), flow->load_q32_ >> 10 | 1);
+    else if (scale)
+        rate_bps = TWILL_DIV64(rate_bps * (config->eta_q24 >> 4), flow->load_q32_ >> 12 | 1);
     flow->rate_bps_ = twill_most_(twill_least_(rate_bps + config->additive_bps, config->line_bps), config->min_bps);
     if (commit) {
         flow->reference_bps_ = flow->rate_bps_;
@@ -440,7 +447,7 @@ TWILL_PRIVATE struct twill_hpcc_busiest_ twill_hpcc_find_busiest_(const struct t
         if (__builtin_expect(span_ns == 0, 0))
             continue;
         load_q19 += TWILL_DIV64(sending_ns_q19, span_ns);
-        if (__builtin_expect(load_q19 >= 2 << 19, 0)) {
+        if (__builtin_expect(load_q19 >= (uint32_t)2 << 19, 0)) {
             /* A link may seem to run at twice its rate, give or take two large packets, and no more. */
             if (sending_ns_q19 >> 17 > (uint64_t)span_ns * 8 + byte_ns_q19)
                 return busiest;

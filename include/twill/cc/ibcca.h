@@ -8,19 +8,20 @@
  * is a victim of congestion further on, and does not mark.
  *
  *     struct twill_ibcca_config config = twill_ibcca_config_scaled(100000000000, 4000);
- *     twill_ibcca_table_parse(&config, "0:0,2:1,0:1");    // delays of 0, 1/4 and 1 packet time
- *     config.ccti_increase = 1;
+ *     if (twill_ibcca_table_parse(&config, "0:0,2:1,0:1"))    // delays of 0, 1/4 and 1 packet time
+ *         return 1;
  *     struct twill_ibcca flow;
- *     twill_ibcca_init(&flow, &config);
+ *     if (twill_ibcca_init(&flow, &config))
+ *         return 1;
  *     twill_ibcca_on_becn(&flow, &config, 0);
  *     assert(twill_ibcca_rate_bps(&flow, &config) == 80000000000);
  *     twill_ibcca_on_timer(&flow, &config, twill_ibcca_deadline_ns(&flow));
  *     assert(twill_ibcca_rate_bps(&flow, &config) == 100000000000);
  *
  * Keep one struct twill_ibcca per queue pair or per service level, as the port's control bit says. Fields and units are
- * OpenSM's, and the reaction is that of Linux's hfi1 driver. Not checked against the specification or a device: that
- * the delay adds to the packet's own time, and the fill level of a threshold, which is the vendor's choice. OpenSM
- * ships no values, so the presets are twill's own. Times are below 2^63.
+ * OpenSM's, and the reaction is that of Linux's hfi1 driver. For a real InfiniBand table (cc_cct) set start_to_start.
+ * That rule is from annex A10 at second hand; neither rule is checked against a device, and the fill level of a
+ * threshold is the vendor's choice. OpenSM ships no values, so the presets are twill's own. Times are below 2^63.
  *
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
@@ -69,7 +70,7 @@
 #define TWILL_IBCCA_MAX_ENTRIES 128u
 
 /* A table entry: a delay of multiplier / 2^shift packet times. The shift is 0 to 3, the multiplier below 16384. */
-#define TWILL_IBCCA_ENTRY(shift, multiplier) ((uint16_t)((shift) << 14 | (multiplier)))
+#define TWILL_IBCCA_ENTRY(shift, multiplier) ((uint16_t)((unsigned)(shift) << 14 | (unsigned)(multiplier)))
 
 enum twill_ibcca_error {
     TWILL_IBCCA_OK = 0,
@@ -95,13 +96,16 @@ struct twill_ibcca_switch_config {
 };
 
 struct twill_ibcca_config {
-    uint64_t line_bps;
+    uint64_t line_bps;         /* the data rate, without FEC: data_bps in rates.h */
     uint16_t ccti_timer;       /* the time between steps down, in units of 1.024 us */
     uint8_t ccti_increase;     /* steps up per BECN */
     uint8_t ccti_min;          /* where the index starts and rests */
     uint8_t ccti_limit;        /* the last entry in use */
     uint8_t trigger_threshold; /* the index from which a BECN is to be logged; 0: never */
     uint16_t table[TWILL_IBCCA_MAX_ENTRIES];
+    /* An entry e is the time from one packet's start to the next one's, as in InfiniBand: the rate is line / max(e, 1).
+     * Otherwise it is the gap after a packet, as in Omni-Path: line / (1 + e). Set it before filling the table. */
+    bool start_to_start;
 };
 
 struct twill_ibcca { /* all private */
@@ -131,14 +135,15 @@ TWILL_API struct twill_ibcca_config twill_ibcca_config_scaled(uint64_t line_bps,
 TWILL_API enum twill_ibcca_error twill_ibcca_table_fill(struct twill_ibcca_config *config, uint32_t entries,
                                                         uint64_t min_bps);
 
-/* Reads a table as OpenSM's cc_cct option gives it, "shift:multiplier,...", in decimal, and sets ccti_limit. Blanks
- * around an entry are skipped. Like the call above, it changes nothing on an error. */
+/* Reads a table as OpenSM's cc_cct option gives it, "shift:multiplier,...", and sets ccti_limit. A number is as in C:
+ * decimal, 0x hex or 0 octal. Blanks around it are skipped. Like the call above, it changes nothing on an error. */
 TWILL_API enum twill_ibcca_error twill_ibcca_table_parse(struct twill_ibcca_config *config, const char *text);
 
 TWILL_API enum twill_ibcca_error twill_ibcca_config_check(const struct twill_ibcca_config *config);
 TWILL_API const char *twill_ibcca_strerror(enum twill_ibcca_error error);
 
-/* Checks the config and starts a flow at ccti_min. Pass the same config to each of its events. */
+/* Checks the config and starts a flow at ccti_min. Pass the same config to each of its events. An error leaves
+ * *flow as it was, and it must not be used. */
 TWILL_API enum twill_ibcca_error twill_ibcca_init(struct twill_ibcca *flow, const struct twill_ibcca_config *config);
 
 /* A BECN arrived. It starts the timer, but leaves a running one alone. True: the trigger threshold is reached. */
@@ -264,11 +269,18 @@ TWILL_API bool twill_ibcca_should_mark(const struct twill_ibcca_switch_config *c
         return false;
     if (((uint64_t)packet_bytes + 63) / 64 < config->packet_size)
         return false;
-    return (uint64_t)random_bits * (config->marking_rate + 1u) >> 32 == 0;
+    return (uint64_t)random_bits * ((uint32_t)config->marking_rate + 1) >> 32 == 0;
 }
 
 /* An entry's delay in eighths of a packet time. */
-TWILL_PRIVATE uint32_t twill_ibcca_eighths_(uint16_t entry) { return (entry & 0x3fffu) << 3 >> (entry >> 14); }
+TWILL_PRIVATE uint32_t twill_ibcca_eighths_(uint16_t entry) { return (uint32_t)(entry & 0x3fff) << 3 >> (entry >> 14); }
+
+/* The idle time after a packet, in the same unit. */
+TWILL_PRIVATE uint32_t twill_ibcca_gap_eighths_(const struct twill_ibcca_config *config, uint32_t index)
+{
+    uint32_t eighths = twill_ibcca_eighths_(config->table[index]);
+    return config->start_to_start ? (uint32_t)twill_most_(eighths, 8) - 8 : eighths;
+}
 
 TWILL_API struct twill_ibcca_config twill_ibcca_config_scaled(uint64_t line_bps, uint64_t base_rtt_ns)
 {
@@ -295,6 +307,8 @@ TWILL_API enum twill_ibcca_error twill_ibcca_table_fill(struct twill_ibcca_confi
     for (uint32_t i = 0; i <= limit; i++) {
         uint32_t cubic = (uint32_t)TWILL_DIV64((uint64_t)(longest - linear) * i * i * i, limit * limit * limit);
         uint32_t eighths = linear * i / limit + cubic, shift = 3;
+        if (config->start_to_start)
+            eighths = (uint32_t)twill_least_(eighths + 8, (uint32_t)0x3fff << 3);
         for (; eighths > 0x3fff; eighths >>= 1)
             shift--;
         config->table[i] = TWILL_IBCCA_ENTRY(shift, eighths);
@@ -303,15 +317,25 @@ TWILL_API enum twill_ibcca_error twill_ibcca_table_fill(struct twill_ibcca_confi
     return TWILL_IBCCA_OK;
 }
 
+/* 16 for what is no digit. */
+TWILL_PRIVATE uint32_t twill_ibcca_digit_(char letter)
+{
+    if (letter >= '0' && letter <= '9')
+        return (uint32_t)(letter - '0');
+    return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'f' ? (uint32_t)((letter | 0x20) - 'a' + 10) : 16;
+}
+
 /* Reads a number up to `most`, and the blanks around it. Returns what follows, or NULL. */
 TWILL_PRIVATE const char *twill_ibcca_read_number_(const char *text, uint32_t most, uint32_t *value)
 {
     while (*text == ' ' || *text == '\t')
         text++;
-    if (*text < '0' || *text > '9')
+    const uint32_t base = *text != '0' ? 10 : (text[1] | 0x20) == 'x' ? 16 : 8;
+    text += base == 16 ? 2 : 0;
+    if (twill_ibcca_digit_(*text) >= base)
         return NULL;
-    for (*value = 0; *text >= '0' && *text <= '9'; text++) {
-        *value = *value * 10 + (uint32_t)(*text - '0');
+    for (*value = 0; twill_ibcca_digit_(*text) < base; text++) {
+        *value = *value * base + twill_ibcca_digit_(*text);
         if (*value > most)
             return NULL;
     }
@@ -412,12 +436,12 @@ TWILL_API uint64_t twill_ibcca_delay_ps(const struct twill_ibcca *flow, const st
                                         uint32_t packet_bytes)
 {
     uint64_t eighth_ps_q8 = TWILL_DIV64(twill_least_(packet_bytes, 65536) * 256000000000000u, config->line_bps);
-    return twill_scale_(eighth_ps_q8, twill_ibcca_eighths_(config->table[flow->ccti_]), 8);
+    return twill_scale_(eighth_ps_q8, twill_ibcca_gap_eighths_(config, flow->ccti_), 8);
 }
 
 TWILL_API uint64_t twill_ibcca_rate_bps(const struct twill_ibcca *flow, const struct twill_ibcca_config *config)
 {
-    return TWILL_DIV64(config->line_bps * 8, 8 + twill_ibcca_eighths_(config->table[flow->ccti_]));
+    return TWILL_DIV64(config->line_bps * 8, 8 + twill_ibcca_gap_eighths_(config, flow->ccti_));
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/cc/nscc.h 0.2: NSCC, the sender's window control of Ultra Ethernet.
+ * twill/cc/nscc.h 0.2: NSCC (network signal congestion control), the window control of Ultra Ethernet.
  *
  * It reads two signals, since sprayed packets take many paths: the queueing delay and the ECN mark.
  *
@@ -8,12 +8,14 @@
  *   | unmarked | grow in proportion to the room left | grow by a fixed share
  *   | marked   | stay: one path is busy, not all     | cut, once per round trip
  *
- * After a trimmed packet or a very long delay, "quick adapt" sets the window to what the last period delivered.
+ * After a trimmed packet or a very long delay, "quick adapt" sets the congestion window (cwnd) to what the last period
+ * delivered.
  *
  *     struct twill_nscc_config config = twill_nscc_config_trimming(100000000000, 14000, 4150);
  *     struct twill_nscc flow;
- *     twill_nscc_init(&flow, &config);
- *     assert(twill_nscc_window_bytes(&flow) == 262500);    // 1.5 times the bandwidth-delay product
+ *     if (twill_nscc_init(&flow, &config))
+ *         return 1;
+ *     assert(twill_nscc_window_bytes(&flow) == 262500);    // 1.5 times the bandwidth-delay product (BDP)
  *     struct twill_nscc_feedback packet = {.rtt_ns = 20000, .in_flight_bytes = 250000, .bytes = 4150};
  *     twill_nscc_on_ack(&flow, &config, 20000, &packet);
  *     twill_nscc_on_nack(&flow, &config, 50000, &packet);  // trimmed, and nothing arrived in a whole period
@@ -67,9 +69,10 @@ enum twill_nscc_error {
     TWILL_NSCC_ERR_LINE_RATE = 7,
 };
 
-/* Growth is gathered as gain times bytes acknowledged, and then divided by the window. */
+/* Growth is gathered as gain times bytes acknowledged, and then divided by the window. The window is in whole bytes,
+ * and a step of less than one counts as one: on a path of a few packets every step is that small. */
 struct twill_nscc_config {
-    uint64_t line_bps;
+    uint64_t line_bps;             /* the data rate, without FEC: data_bps in rates.h */
     uint64_t base_rtt_ns;          /* of the longest unloaded path; each flow lowers its own */
     uint64_t target_ns;            /* of queueing delay, up to 1 s */
     uint64_t fast_delay_ns;        /* a window of ACKs below this delay starts the fast increase */
@@ -84,7 +87,7 @@ struct twill_nscc_config {
     uint32_t adjust_bytes;         /* growth is applied after more than this, or after base_rtt_ns */
     uint32_t gamma_q24;
     uint32_t max_cut_q24;
-    uint32_t delay_weight_q24; /* of the newest delay in the average */
+    uint32_t delay_weight_q24; /* of the newest delay in the moving average (EWMA) */
     uint32_t adapt_gate_q24;   /* quick adapt needs less than this share of the largest window delivered; 0: never */
 };
 
@@ -120,7 +123,8 @@ TWILL_API struct twill_nscc_config twill_nscc_config_dropping(uint64_t line_bps,
 TWILL_API enum twill_nscc_error twill_nscc_config_check(const struct twill_nscc_config *config);
 TWILL_API const char *twill_nscc_strerror(enum twill_nscc_error error);
 
-/* Checks the config and starts a flow. Pass the same config to each of its events. */
+/* Checks the config and starts a flow. Pass the same config to each of its events. An error leaves
+ * *flow as it was, and it must not be used. */
 TWILL_API enum twill_nscc_error twill_nscc_init(struct twill_nscc *flow, const struct twill_nscc_config *config);
 
 /* A time that runs backward ends no period and allows no cut. */
@@ -131,7 +135,9 @@ TWILL_API void twill_nscc_on_ack(struct twill_nscc *flow, const struct twill_nsc
 TWILL_API void twill_nscc_on_nack(struct twill_nscc *flow, const struct twill_nscc_config *config, uint64_t now_ns,
                                   const struct twill_nscc_feedback *nack);
 
-/* A packet was given up for lost, by a timeout or otherwise, and costs its size. Not for one that was trimmed. */
+/* A packet was given up for lost, by a timeout or otherwise, and costs its size. Not for one that was trimmed. The last
+ * argument is the bytes lost, where swift.h takes the time and dctcp.h the bytes in flight. A receiver's window penalty
+ * (rcv_wnd_pen) is this call too, with that share of the bytes that its ACK covers. */
 TWILL_API void twill_nscc_on_loss(struct twill_nscc *flow, const struct twill_nscc_config *config, uint32_t bytes);
 
 /* Send a packet if the bytes in flight, with it, are no more than this. At least one MTU. */
@@ -326,7 +332,7 @@ TWILL_PRIVATE uint32_t twill_nscc_add_(uint32_t count, uint32_t more)
  * negative is 0: over a second ago, which is as good as never. */
 TWILL_PRIVATE void twill_nscc_move_epoch_(struct twill_nscc *flow, uint64_t now_ns)
 {
-    uint64_t move_ns = now_ns - flow->epoch_ns_ - (1u << 30);
+    uint64_t move_ns = now_ns - flow->epoch_ns_ - ((uint32_t)1 << 30);
     flow->epoch_ns_ += move_ns;
     flow->cut_ns_ = (flow->cut_ns_ - twill_least_(move_ns, flow->cut_ns_)) & 0x7fffffff;
     flow->adjusted_ns_ -= (uint32_t)twill_least_(move_ns, flow->adjusted_ns_);
@@ -349,6 +355,8 @@ TWILL_PRIVATE struct twill_nscc_sample_ twill_nscc_observe_(struct twill_nscc *f
     uint64_t time_ns = now_ns - flow->epoch_ns_, delay_ns = feedback->rtt_ns - flow->base_rtt_ns_;
     uint32_t bytes = feedback->bytes;
     bool measured = true;
+    /* One test for the usual case: 0 <= time < 2^31, 0 <= rtt - base < 2^31, and bytes < 2^23. A difference below 0 has
+     * wrapped, and has its high bits set too; so has the delay when there is no sample. */
     if (__builtin_expect((time_ns | delay_ns | (uint64_t)bytes << 8) >> 31 != 0, 0)) {
         if (now_ns >= flow->epoch_ns_ && time_ns >> 31 != 0)
             twill_nscc_move_epoch_(flow, now_ns);
@@ -358,7 +366,7 @@ TWILL_PRIVATE struct twill_nscc_sample_ twill_nscc_observe_(struct twill_nscc *f
             twill_nscc_set_base_rtt_(flow, config, feedback->rtt_ns);
         delay_ns = measured ? twill_least_(feedback->rtt_ns, TWILL_NSCC_FULL_) - flow->base_rtt_ns_
                             : twill_nscc_delay_ns(flow);
-        bytes = (uint32_t)twill_least_(bytes, 1u << 23);
+        bytes = (uint32_t)twill_least_(bytes, (uint32_t)1 << 23);
     }
     if (__builtin_expect(flow->ignore_bytes_ != 0, 0))
         flow->ignore_bytes_ -= (uint32_t)twill_least_(bytes, flow->ignore_bytes_);
@@ -388,6 +396,9 @@ TWILL_PRIVATE bool twill_nscc_quick_adapt_(struct twill_nscc *flow, const struct
     return done;
 }
 
+/* A step that was rounded down to nothing would leave the window where it is for ever. */
+TWILL_PRIVATE uint64_t twill_nscc_step_(uint64_t rounded, bool is_positive) { return rounded ? rounded : is_positive; }
+
 /* Saturation loses nothing: 2^64 over any window is the largest window or more. */
 TWILL_PRIVATE void twill_nscc_gather_(struct twill_nscc *flow, uint64_t gain_bytes, uint32_t bytes)
 {
@@ -404,13 +415,16 @@ TWILL_PRIVATE void twill_nscc_grow_below_target_(struct twill_nscc *flow, const 
     flow->calm_bytes_ = delay_ns < config->fast_delay_ns ? twill_nscc_add_(flow->calm_bytes_, bytes) : 0;
     if (flow->calm_bytes_ > flow->window_bytes_) {
         flow->calm_bytes_ = TWILL_NSCC_FULL_;
-        twill_nscc_set_window_(flow, config, flow->window_bytes_ + twill_scale_(config->fast_q24, bytes, 24));
+        uint64_t step_bytes = twill_nscc_step_(twill_scale_(config->fast_q24, bytes, 24), config->fast_q24 && bytes);
+        twill_nscc_set_window_(flow, config, flow->window_bytes_ + step_bytes);
     } else {
         uint32_t room_ns = (uint32_t)(config->target_ns - delay_ns);
-        twill_nscc_gather_(flow, twill_multiply_high_(config->proportional_q24 << 8, (uint64_t)room_ns << 32), bytes);
+        uint64_t gain_bytes = twill_multiply_high_(config->proportional_q24 << 8, (uint64_t)room_ns << 32);
+        twill_nscc_gather_(flow, twill_nscc_step_(gain_bytes, true), bytes); /* alpha * (target - delay) */
     }
 }
 
+/* Multiplicative decrease, once per round trip: cwnd *= max(1 - gamma * (average - target) / average, 1 - max_cut). */
 TWILL_PRIVATE void twill_nscc_cut_(struct twill_nscc *flow, const struct twill_nscc_config *config, uint32_t time_ns)
 {
     uint64_t delay_q8 = (uint64_t)flow->delay_q16_ >> 8, target_q8 = config->target_ns << 8;
@@ -425,9 +439,10 @@ TWILL_PRIVATE void twill_nscc_cut_(struct twill_nscc *flow, const struct twill_n
 
 TWILL_PRIVATE void twill_nscc_adjust_(struct twill_nscc *flow, const struct twill_nscc_config *config, uint32_t time_ns)
 {
-    uint64_t window_bytes = flow->window_bytes_ + TWILL_DIV64(flow->growth_, flow->window_bytes_);
+    uint64_t window_bytes =
+        flow->window_bytes_ + twill_nscc_step_(TWILL_DIV64(flow->growth_, flow->window_bytes_), flow->growth_ != 0);
     if (time_ns >= flow->adjusted_ns_ + config->base_rtt_ns) {
-        window_bytes += config->round_bytes_q24 >> 24;
+        window_bytes += twill_nscc_step_(config->round_bytes_q24 >> 24, config->round_bytes_q24 != 0);
         flow->adjusted_ns_ = time_ns;
     }
     twill_nscc_set_window_(flow, config, window_bytes);
@@ -456,7 +471,7 @@ TWILL_API void twill_nscc_on_ack(struct twill_nscc *flow, const struct twill_nsc
     if (!ack->marked && !late)
         twill_nscc_grow_below_target_(flow, config, delay_ns, bytes);
     else if (!ack->marked)
-        twill_nscc_gather_(flow, config->fair_bytes_q24 >> 24, bytes);
+        twill_nscc_gather_(flow, twill_nscc_step_(config->fair_bytes_q24 >> 24, config->fair_bytes_q24 != 0), bytes);
     else if (late)
         twill_nscc_cut_(flow, config, time_ns);
     if (flow->unadjusted_bytes_ > config->adjust_bytes || time_ns > flow->adjusted_ns_ + config->base_rtt_ns)

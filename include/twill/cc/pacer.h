@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/cc/pacer.h 0.2: spaces packets at a rate, without drift.
+ * twill/cc/pacer.h 0.2: a token bucket that spaces packets at a rate, without drift.
  *
- * A packet may leave when the one before it is paid for. The account is kept in billionths of a bit, in which both a
- * packet and a nanosecond at any rate are whole numbers, so nothing is rounded away: a sender that wakes at each
- * deadline is within 1 ns of the ideal schedule for ever, at 1 Mb/s as at 1.6 Tb/s.
+ * The bucket (a rate limiter, or shaper) may go into debt: a packet may leave when the one before it is paid for. The
+ * account is kept in billionths of a bit, in which both a packet and a nanosecond at any rate are whole numbers, so
+ * nothing is rounded away: a sender that wakes at each deadline is within 1 ns of the ideal schedule for ever, at
+ * 1 Mb/s as at 1.6 Tb/s.
  *
  *     struct twill_pacer pacer;
- *     twill_pacer_init(&pacer, twill_pacer_config_smooth(800000000000));
+ *     if (twill_pacer_init(&pacer, twill_pacer_config_smooth(800000000000)))
+ *         return 1;
  *     uint64_t now_ns = 0;
  *     for (int packet = 0; packet < 1000; packet++) {
  *         twill_pacer_on_send(&pacer, now_ns, 64);      // 0.64 ns each
@@ -76,7 +78,7 @@ struct twill_pacer { /* all private */
 /* No burst: the gap after a packet is always kept. */
 TWILL_API struct twill_pacer_config twill_pacer_config_smooth(uint64_t rate_bps);
 
-/* Starts a pacer with its whole burst saved. */
+/* Starts a pacer with its whole burst saved. An error leaves *pacer as it was, and it must not be used. */
 TWILL_API enum twill_pacer_error twill_pacer_init(struct twill_pacer *pacer, struct twill_pacer_config config);
 TWILL_API const char *twill_pacer_strerror(enum twill_pacer_error error);
 
@@ -173,7 +175,8 @@ TWILL_PRIVATE int64_t twill_pacer_owed_(const struct twill_pacer *pacer, uint64_
     if (__builtin_expect(*now_ns < pacer->sent_ns_, 0)) {
         *now_ns = pacer->sent_ns_;
         paid = 0;
-    } else if (__builtin_expect(elapsed_ns >= 1u << 20, 0)) { /* a shorter time pays less than 2^62 at any rate */
+    } else if (__builtin_expect(elapsed_ns >= (uint32_t)1 << 20,
+                                0)) { /* a shorter time pays less than 2^62 at any rate */
         if (__builtin_mul_overflow(elapsed_ns, pacer->rate_bps_, &paid) || paid >> 62 != 0)
             return pacer->full_;
     }

@@ -2,14 +2,16 @@
  * Copyright (c) 2026 The twill authors
  * twill/cc/swift.h 0.2: Swift, window control that holds the delay at a target.
  *
- * Below the target the window grows by a packet per round trip; above it the window is cut, at most once per round
- * trip, by how far the delay is over. The target is higher for longer paths and for smaller windows. A second window
+ * Below the target the congestion window (cwnd) grows by a packet per round trip; above it the window is cut, at most
+ * once per round trip, by how far the delay is over (AIMD: additive increase, multiplicative decrease).
+ * The target is higher for longer paths and for smaller windows. A second window
  * answers to the delay inside the far host, and the smaller of the two rules. A window below one packet becomes a gap
  * between packets, which is how thousands of flows share one link.
  *
  *     struct twill_swift_config config = twill_swift_config_paper(100000000000, 12500, 4096);
  *     struct twill_swift flow;
- *     twill_swift_init(&flow, &config);
+ *     if (twill_swift_init(&flow, &config))
+ *         return 1;
  *     struct twill_swift_ack ack = {.bytes = 4096, .rtt_ns = 1000000, .hops = 3};    // far above the target
  *     for (uint64_t round = 1; round <= 7; round++)
  *         twill_swift_on_ack(&flow, &config, round * 1000000, &ack);
@@ -68,7 +70,7 @@ enum twill_swift_error {
 };
 
 struct twill_swift_config {
-    uint64_t line_bps;
+    uint64_t line_bps; /* the data rate, without FEC: data_bps in rates.h */
     uint64_t min_window_bytes;
     uint64_t initial_window_bytes;
     uint64_t max_window_bytes;
@@ -82,7 +84,7 @@ struct twill_swift_config {
     uint32_t additive_bytes; /* ai: growth per round trip */
     uint32_t beta_q24;
     uint32_t max_cut_q24;         /* max_mdf */
-    uint32_t endpoint_weight_q24; /* of the newest endpoint delay in the smoothed one */
+    uint32_t endpoint_weight_q24; /* of the newest endpoint delay in its moving average (EWMA) */
     uint32_t timeout_limit;       /* this many timeouts running drop the window to its least */
     bool only_first_timeout_cuts;
 };
@@ -111,8 +113,8 @@ struct twill_swift { /* all private */
 };
 
 /* At a round trip of 12.5 us: a target of 25 us, 1 us more per hop and up to 100 us for small windows, all in
- * proportion to the round trip. Beta is 0.8, and a cut at most half. The window starts at the bandwidth-delay product.
- */
+ * proportion to the round trip. Beta is 0.8, and a cut at most half. The window starts at the bandwidth-delay product
+ * (BDP). */
 TWILL_API struct twill_swift_config twill_swift_config_paper(uint64_t line_bps, uint64_t base_rtt_ns,
                                                              uint32_t mtu_bytes);
 TWILL_API struct twill_swift_config twill_swift_config_falcon(uint64_t line_bps, uint64_t base_rtt_ns,
@@ -121,13 +123,14 @@ TWILL_API struct twill_swift_config twill_swift_config_falcon(uint64_t line_bps,
 TWILL_API enum twill_swift_error twill_swift_config_check(const struct twill_swift_config *config);
 TWILL_API const char *twill_swift_strerror(enum twill_swift_error error);
 
-/* Checks the config and starts a flow. Pass the same config to each of its events. */
+/* Checks the config and starts a flow. Pass the same config to each of its events. An error leaves
+ * *flow as it was, and it must not be used. */
 TWILL_API enum twill_swift_error twill_swift_init(struct twill_swift *flow, const struct twill_swift_config *config);
 
 TWILL_API void twill_swift_on_ack(struct twill_swift *flow, const struct twill_swift_config *config, uint64_t now_ns,
                                   const struct twill_swift_ack *ack);
 
-/* Later ACKs showed a loss (fast recovery). */
+/* Later ACKs showed a loss (fast recovery). The last argument is the time, where dctcp.h and nscc.h take bytes. */
 TWILL_API void twill_swift_on_loss(struct twill_swift *flow, const struct twill_swift_config *config, uint64_t now_ns);
 
 /* The retransmission timer expired. */
@@ -237,7 +240,7 @@ TWILL_API struct twill_swift_config twill_swift_config_paper(uint64_t line_bps, 
     config.scaling_high_bytes = twill_most_((uint64_t)256 * mtu_bytes, config.max_window_bytes);
     config.endpoint_target_ns = config.base_target_ns;
     config.mtu_bytes = mtu_bytes;
-    config.additive_bytes = (uint32_t)twill_least_(twill_most_(mtu_bytes, bdp_bytes / 256), 1u << 24);
+    config.additive_bytes = (uint32_t)twill_least_(twill_most_(mtu_bytes, bdp_bytes / 256), (uint32_t)1 << 24);
     config.beta_q24 = TWILL_Q24(4, 5);
     config.max_cut_q24 = TWILL_Q24(1, 2);
     config.endpoint_weight_q24 = TWILL_Q24(1, 8);
@@ -273,7 +276,7 @@ TWILL_API enum twill_swift_error twill_swift_config_check(const struct twill_swi
          config->scaling_low_bytes >> 30 != 0 || config->scaling_low_bytes > config->scaling_high_bytes / 2 ||
          config->scaling_high_bytes >> 40 != 0))
         return TWILL_SWIFT_ERR_SCALING;
-    if (config->additive_bytes == 0 || config->additive_bytes > 1u << 24)
+    if (config->additive_bytes == 0 || config->additive_bytes > (uint32_t)1 << 24)
         return TWILL_SWIFT_ERR_STEP;
     if (!twill_is_share_(config->beta_q24) || !twill_is_share_(config->max_cut_q24) ||
         (config->endpoint_target_ns != 0 && !twill_is_share_(config->endpoint_weight_q24)))
@@ -340,7 +343,17 @@ TWILL_API uint64_t twill_swift_target_ns(const struct twill_swift *flow, const s
     return config->base_target_ns + hops * config->hop_ns + twill_least_(scaled_ns, config->scaling_range_ns);
 }
 
-/* Most ACKs need only the side of the target that they are on, and squaring gives that with no root or division. */
+/* The paper's rule, with flow-based scaling (fs) between the windows `low` and `high`:
+ *
+ *   target = base + hops * hop + clamp(a / sqrt(cwnd) - a / sqrt(high), 0, range)
+ *   a = range / (1 / sqrt(low) - 1 / sqrt(high))
+ *
+ * Most ACKs need only the side of it that they are on. Within the range, and with fixed = base + hops * hop,
+ *
+ *   delay < target  <=>  root < 1 / sqrt(cwnd)  <=>  root^2 * cwnd < 1,  where root = 1 / sqrt(high) + (delay - fixed)
+ * / a
+ *
+ * which needs no square root and no division. The product has 2 * 31 + 16 fractional bits, less the 64 cut off. */
 TWILL_PRIVATE bool twill_swift_is_below_target_(const struct twill_swift *flow, const struct twill_swift_config *config,
                                                 uint64_t delay_ns, uint32_t hops)
 {
@@ -350,7 +363,7 @@ TWILL_PRIVATE bool twill_swift_is_below_target_(const struct twill_swift *flow, 
     if (delay_ns - fixed_ns >= config->scaling_range_ns)
         return false;
     uint64_t root_q31 = flow->high_root_q31_ + ((delay_ns - fixed_ns) * flow->root_per_ns_q63_ >> 32);
-    return twill_multiply_high_(root_q31 * root_q31, flow->fabric_.bytes_q16) < 1u << (2 * 31 + 16 - 64);
+    return twill_multiply_high_(root_q31 * root_q31, flow->fabric_.bytes_q16) < (uint64_t)1 << (2 * 31 + 16 - 64);
 }
 
 TWILL_PRIVATE bool twill_swift_may_cut_(const struct twill_swift_window_ *window, uint64_t now_ns, uint32_t rtt_ns)
@@ -406,12 +419,12 @@ TWILL_API void twill_swift_on_ack(struct twill_swift *flow, const struct twill_s
     uint64_t rtt_ns = ack->rtt_ns, endpoint_ns = ack->endpoint_ns;
     uint32_t bytes = ack->bytes;
     flow->timeouts_ = 0;
-    if (__builtin_expect(endpoint_ns >= rtt_ns || rtt_ns > 0xffffffffu || bytes > 1u << 23, 0)) {
+    if (__builtin_expect(endpoint_ns >= rtt_ns || rtt_ns > 0xffffffffu || bytes > (uint32_t)1 << 23, 0)) {
         if (rtt_ns == 0)
             return;
         rtt_ns = twill_least_(rtt_ns, 0xffffffffu);
         endpoint_ns = twill_least_(endpoint_ns, rtt_ns);
-        bytes = (uint32_t)twill_least_(bytes, 1u << 23);
+        bytes = (uint32_t)twill_least_(bytes, (uint32_t)1 << 23);
     }
     flow->rtt_ns_ = (uint32_t)rtt_ns;
     const uint64_t delay_ns = rtt_ns - endpoint_ns;

@@ -3,11 +3,13 @@
  * twill/cc/timely.h 0.2: TIMELY, rate control from the slope of the round-trip time (RTT).
  *
  * It needs accurate time stamps and nothing from the switches. Below low_ns the rate rises, and above high_ns it falls.
- * Between them the smoothed change of the RTT decides: a growing queue cuts the rate in proportion.
+ * Between them the gradient decides, an exponentially weighted moving average (EWMA) of the RTT's change: a growing
+ * queue cuts the rate in proportion (multiplicative decrease), and a shrinking one adds a step (AIMD).
  *
  *     struct twill_timely_config config = twill_timely_config_ns3(100000000000, 4160);
  *     struct twill_timely flow;
- *     twill_timely_init(&flow, &config);
+ *     if (twill_timely_init(&flow, &config))
+ *         return 1;
  *     twill_timely_on_rtt(&flow, &config, 100000, 60000, false);
  *     twill_timely_on_rtt(&flow, &config, 200000, 70000, false);    // 10 us more
  *     assert((twill_timely_rate_bps(&flow) + 500000) / 1000000 == 65000);
@@ -20,7 +22,9 @@
  *   | deepest cut  | to min_bps                  | to min_bps              | to half
  *
  * Only ns3 is checked against a trace. The other two expect about one sample per min_rtt_ns, as from large segments:
- * with many more they react too weakly. There is no timer. Times are below 2^63.
+ * with many more they react too weakly. erpc is eRPC with kCcOptTimelyBypass off. eRPC ships with it on, and then skips
+ * the samples of a flow at line rate below low_ns, so that its first cut is deeper; to get that, skip them yourself
+ * after a first sample of min_rtt_ns. There is no timer. Times are below 2^63.
  *
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
@@ -75,7 +79,7 @@ enum twill_timely_streak {
 };
 
 struct twill_timely_config {
-    uint64_t line_bps; /* the first and highest rate */
+    uint64_t line_bps; /* the first and highest rate: the data rate, data_bps in rates.h */
     uint64_t min_bps;
     uint64_t additive_bps; /* delta */
     uint64_t hyper_bps;    /* N times delta */
@@ -108,7 +112,8 @@ TWILL_API struct twill_timely_config twill_timely_config_erpc(uint64_t line_bps,
 TWILL_API enum twill_timely_error twill_timely_config_check(const struct twill_timely_config *config);
 TWILL_API const char *twill_timely_strerror(enum twill_timely_error error);
 
-/* Checks the config and starts a flow at line rate. Pass the same config to each of its events. */
+/* Checks the config and starts a flow at line rate. Pass the same config to each of its events. An error leaves
+ * *flow as it was, and it must not be used. */
 TWILL_API enum twill_timely_error twill_timely_init(struct twill_timely *flow,
                                                     const struct twill_timely_config *config);
 
@@ -301,7 +306,7 @@ TWILL_PRIVATE void twill_timely_count_streak_(struct twill_timely *flow, const s
 TWILL_PRIVATE uint64_t twill_timely_worth_q22_(const struct twill_timely *flow,
                                                const struct twill_timely_config *config, uint64_t elapsed_ns)
 {
-    return config->once_per_rtt || elapsed_ns >= config->min_rtt_ns ? 1u << 22
+    return config->once_per_rtt || elapsed_ns >= config->min_rtt_ns ? (uint32_t)1 << 22
                                                                     : elapsed_ns * flow->per_min_rtt_q64_ >> 42;
 }
 
