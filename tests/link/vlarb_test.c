@@ -237,8 +237,8 @@ Test(vlarb, the_default_tables_give_equal_shares_and_a_port_cuts_a_long_table)
         check_first_and_last(config, 840 / (counts[i] - 1), 840 / (counts[i] - 1));
     }
     config.max_vls = 8;
-    config.table_entries = 16; /* entries 9 to 14 fold onto lanes 1 to 6 */
-    check_first_and_last(config, 130, 64);
+    config.table_entries = 16; /* entries 9 to 14 fold onto lanes 1 to 6: two shares in 13, and one for lane 7 */
+    check_first_and_last(config, 130, 65);
     config.high[4] = (struct twill_vlarb_entry){7, 255};
     config.table_entries = 4;
     check_first_and_last(config, 280, 0);
