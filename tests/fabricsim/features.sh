@@ -219,7 +219,7 @@ refusals() {
     refused 'too large for memory: with the packets' --cc none --traffic incast,bytes=1G --memory-mb 60 --buffer-bytes 1T
     refused 'too large for memory: with the messages of its collectives' --topology fattree:16 --traffic all-reduce:ring --memory-mb 50
     refused 'no algorithm of this run has that parameter' --cc dcqcn --set gamma=1
-    refused 'hpcc on a link of 100 Gb/s: .*eta' --cc hpcc --set eta=2
+    refused 'hpcc on a link of 100 Gb/s: .*eta' --cc hpcc --set eta=5
     refused 'not dcqcn, timely' --cc reno
     refused 'load does not apply to incast' --traffic incast,load=1
     refused 'no cable joins' --fail H0,H1@5
