@@ -23,6 +23,7 @@
 #include "known/mpmc.h"
 #include "known/mpmc_seq.h"
 #include "known/mr.h"
+#include "known/nic.h"
 #include "known/nscc.h"
 #include "known/pacer.h"
 #include "known/packet.h"
@@ -69,6 +70,7 @@
     X(mpmc) \
     X(mpmc_seq) \
     X(mr) \
+    X(nic) \
     X(nscc) \
     X(pacer) \
     X(packet) \

@@ -53,8 +53,8 @@ struct twill_qp_table_slot_ {
 /* Only `counters` is public. */
 struct twill_qp_table {
     struct twill_qp_table_counters counters;
-    struct twill_qp_table_slot_ *slots_; /* open addressing, at most half full */
-    struct twill_qp_attachment_ *attachments_;
+    struct twill_qp_table_slot_ *slots_;       /* open addressing, at most half full */
+    struct twill_qp_attachment_ *attachments_; /* sorted by GID */
     uint32_t mask_, shift_, count_, attachment_count_, max_attachments_;
 };
 
@@ -74,7 +74,7 @@ TWILL_API enum twill_qp_error twill_qp_table_remove(struct twill_qp_table *table
 TWILL_API struct twill_qp *twill_qp_table_find(const struct twill_qp_table *table, uint32_t number);
 
 /* Lets a UD queue pair of the table receive what is sent to a multicast GID: ff00::/8, or ::ffff:224.0.0.0/100 on IPv4.
- * Joining the group in the network is the caller's task. O(attachments), like each multicast packet. */
+ * Joining the group in the network is the caller's task. O(attachments); a packet finds its group in O(log) of them. */
 TWILL_API enum twill_qp_error twill_qp_table_attach(struct twill_qp_table *table, struct twill_qp *qp,
                                                     const uint8_t gid[16]);
 TWILL_API enum twill_qp_error twill_qp_table_detach(struct twill_qp_table *table, struct twill_qp *qp,
@@ -157,7 +157,8 @@ TWILL_API enum twill_qp_error twill_qp_table_add(struct twill_qp_table *table, s
 TWILL_PRIVATE void twill_qp_table_drop_attachment_(struct twill_qp_table *table, uint32_t index)
 {
     table->attachments_[index].qp->group_count_--;
-    table->attachments_[index] = table->attachments_[--table->attachment_count_];
+    __builtin_memmove(table->attachments_ + index, table->attachments_ + index + 1,
+                      (--table->attachment_count_ - index) * sizeof *table->attachments_);
 }
 
 TWILL_API enum twill_qp_error twill_qp_table_remove(struct twill_qp_table *table, struct twill_qp *qp)
@@ -182,13 +183,31 @@ TWILL_API enum twill_qp_error twill_qp_table_remove(struct twill_qp_table *table
     return TWILL_QP_OK;
 }
 
-/* attachment_count_ if there is none. */
+/* Where the members of a group start, or would. */
+TWILL_PRIVATE uint32_t twill_qp_table_find_group_(const struct twill_qp_table *table, const uint8_t *gid)
+{
+    uint32_t low = 0;
+    for (uint32_t high = table->attachment_count_; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (__builtin_memcmp(table->attachments_[middle].gid, gid, 16) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+TWILL_PRIVATE bool twill_qp_table_is_member_(const struct twill_qp_table *table, uint32_t index, const uint8_t *gid)
+{
+    return index < table->attachment_count_ && __builtin_memcmp(table->attachments_[index].gid, gid, 16) == 0;
+}
+
+/* Where `qp` is in a group, or else the place after the group's last member. */
 TWILL_PRIVATE uint32_t twill_qp_table_find_attachment_(const struct twill_qp_table *table, const struct twill_qp *qp,
                                                        const uint8_t *gid)
 {
-    uint32_t index = 0;
-    while (index < table->attachment_count_ &&
-           (table->attachments_[index].qp != qp || __builtin_memcmp(table->attachments_[index].gid, gid, 16) != 0))
+    uint32_t index = twill_qp_table_find_group_(table, gid);
+    while (twill_qp_table_is_member_(table, index, gid) && table->attachments_[index].qp != qp)
         index++;
     return index;
 }
@@ -208,11 +227,13 @@ TWILL_API enum twill_qp_error twill_qp_table_attach(struct twill_qp_table *table
         return TWILL_QP_ERR_ROUTE;
     if (twill_qp_table_find(table, qp->number_) != qp)
         return TWILL_QP_ERR_NOT_FOUND;
-    if (twill_qp_table_find_attachment_(table, qp, gid) < table->attachment_count_)
+    uint32_t index = twill_qp_table_find_attachment_(table, qp, gid);
+    if (twill_qp_table_is_member_(table, index, gid))
         return TWILL_QP_ERR_EXISTS;
     if (table->attachment_count_ == table->max_attachments_)
         return TWILL_QP_ERR_FULL;
-    struct twill_qp_attachment_ *attachment = &table->attachments_[table->attachment_count_++];
+    struct twill_qp_attachment_ *attachment = &table->attachments_[index];
+    __builtin_memmove(attachment + 1, attachment, (table->attachment_count_++ - index) * sizeof *attachment);
     attachment->qp = qp;
     __builtin_memcpy(attachment->gid, gid, 16);
     qp->group_count_++;
@@ -223,7 +244,7 @@ TWILL_API enum twill_qp_error twill_qp_table_detach(struct twill_qp_table *table
                                                     const uint8_t gid[16])
 {
     uint32_t index = twill_qp_table_find_attachment_(table, qp, gid);
-    if (index == table->attachment_count_)
+    if (!twill_qp_table_is_member_(table, index, gid))
         return TWILL_QP_ERR_NOT_FOUND;
     twill_qp_table_drop_attachment_(table, index);
     return TWILL_QP_OK;
@@ -239,11 +260,10 @@ TWILL_API struct twill_qp *twill_qp_table_next_receiver(struct twill_qp_table *t
         *cursor = 1;
         return qp;
     }
-    while (*cursor < table->attachment_count_) {
-        const struct twill_qp_attachment_ *attachment = &table->attachments_[(*cursor)++];
-        if (__builtin_memcmp(attachment->gid, packet->route.destination_gid, 16) == 0)
-            return attachment->qp;
-    }
+    uint32_t index = first_call ? twill_qp_table_find_group_(table, packet->route.destination_gid) : *cursor;
+    *cursor = index + 1;
+    if (twill_qp_table_is_member_(table, index, packet->route.destination_gid))
+        return table->attachments_[index].qp;
     table->counters.unknown_group += first_call;
     return NULL;
 }
