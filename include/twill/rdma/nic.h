@@ -682,8 +682,8 @@ TWILL_API enum twill_qp_error twill_nic_add(struct twill_nic *nic, struct twill_
     pair->context = config.context;
     pair->timer_ns_ = TWILL_NEVER_NS;
     pair->reports_congestion_ = config.reports_congestion;
-    for (uint8_t role = TWILL_NIC_RESPONDER_; role <= TWILL_NIC_REQUESTER_; role++) {
-        pair->senders_[role].role = role;
+    for (unsigned role = TWILL_NIC_RESPONDER_; role <= TWILL_NIC_REQUESTER_; role++) {
+        pair->senders_[role].role = (uint8_t)role;
         pair->senders_[role].line = TWILL_NIC_OPEN_LINE_;
     }
     if (config.qp.type == TWILL_QP_RC && nic->window_bytes_ > 0)
