@@ -265,7 +265,8 @@ TWILL_PRIVATE uint32_t twill_crc16_portable_(uint32_t state, const uint8_t *in, 
     return twill_crc_by_shifts_(twill_crc16_constants_(), state, in, bytes, 64, 208, 240, 256);
 }
 
-/* -- 128-bit kernel, for PCLMULQDQ and PMULL. Every vector kernel also copies, unless `out` is null. -- */
+/* -- 128-bit kernel, for PCLMULQDQ and PMULL. Every vector kernel also copies, unless `out` is null, and takes the
+ * mask of twill_crc32_masked(), unless `ones` is. -- */
 
 #if TWILL_SIMD && defined(__x86_64__)
 #define TWILL_CRC_HAS_128_ (TWILL_CPU_HAS("pclmul") && TWILL_CPU_HAS("sse4.1"))
@@ -309,6 +310,12 @@ TWILL_INLINE_ twill_crc_lane_ twill_crc_take128_(uint8_t *out, const uint8_t *in
     return lane;
 }
 
+TWILL_INLINE_ twill_crc_lane_ twill_crc_masked128_(uint8_t *out, const uint8_t *in, size_t at, const uint8_t *ones)
+{
+    twill_crc_lane_ lane = twill_crc_take128_(out, in, at);
+    return ones ? lane | twill_crc_load128_(ones + at) : lane;
+}
+
 /* Moves `lane` on by the distance that the pair of constants `by` stands for. */
 TWILL_CRC_TARGET_128_ TWILL_INLINE_ twill_crc_lane_ twill_crc_move128_(twill_crc_lane_ lane, const uint64_t *by)
 {
@@ -325,45 +332,58 @@ TWILL_CRC_TARGET_128_ TWILL_INLINE_ uint32_t twill_crc_reduce_(const struct twil
     return (uint32_t)(lane ^ TWILL_CRC_MULTIPLY_(quotient, polynomial, 0))[1];
 }
 
-/* `sum` stands for all the data before offset `at`. Takes in the rest. */
+/* `sum` stands for all the data before offset `at`. Takes in the rest. With `ones`, all lies within the mask. */
 TWILL_CRC_TARGET_128_ TWILL_INLINE_ uint32_t twill_crc_finish128_(const struct twill_crc_constants_ *k,
                                                                   twill_crc_lane_ sum, uint8_t *out, const uint8_t *in,
-                                                                  size_t at, size_t bytes)
+                                                                  size_t at, size_t bytes, const uint8_t *ones)
 {
     for (; bytes - at >= 16; at += 16)
-        sum = twill_crc_move128_(sum, &k->near_words[6]) ^ twill_crc_take128_(out, in, at);
+        sum = twill_crc_move128_(sum, &k->near_words[6]) ^ twill_crc_masked128_(out, in, at, ones);
     if (at < bytes) {
         /* Rotate the sum so that it ends where the data does. The bytes that wrap belong one lane earlier. */
         twill_crc_lane_bytes_ order = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
         order += (int8_t)(bytes - at);
         twill_crc_lane_ wrapped = (twill_crc_lane_)(order > 15), rotated = TWILL_CRC_SHUFFLE_(sum, order & 15);
-        twill_crc_lane_ last = (rotated & ~wrapped) | (twill_crc_take128_(out, in, bytes - 16) & wrapped);
+        twill_crc_lane_ last = (rotated & ~wrapped) | (twill_crc_masked128_(out, in, bytes - 16, ones) & wrapped);
         sum = twill_crc_move128_(rotated & wrapped, &k->near_words[6]) ^ last;
     }
     return twill_crc_reduce_(k, twill_crc_move128_(sum, &k->near_words[7]));
 }
 
 /* For 16 bytes or more. */
-TWILL_CRC_TARGET_128_ TWILL_PRIVATE uint32_t twill_crc_kernel128_(const struct twill_crc_constants_ *k, uint32_t state,
-                                                                  uint8_t *out, const uint8_t *in, size_t bytes)
+TWILL_CRC_TARGET_128_ TWILL_INLINE_ uint32_t twill_crc_kernel128_(const struct twill_crc_constants_ *k, uint32_t state,
+                                                                  uint8_t *out, const uint8_t *in, size_t bytes,
+                                                                  const uint8_t *ones)
 {
     twill_crc_lane_ a = {state, 0};
-    a ^= twill_crc_take128_(out, in, 0);
-    size_t at = 16;
-    if (bytes >= 64) {
-        twill_crc_lane_ b = twill_crc_take128_(out, in, 16);
-        twill_crc_lane_ c = twill_crc_take128_(out, in, 32);
-        twill_crc_lane_ d = twill_crc_take128_(out, in, 48);
-        for (at = 64; bytes - at >= 64; at += 64) {
-            a = twill_crc_move128_(a, k->near_words) ^ twill_crc_take128_(out, in, at);
-            b = twill_crc_move128_(b, k->near_words) ^ twill_crc_take128_(out, in, at + 16);
-            c = twill_crc_move128_(c, k->near_words) ^ twill_crc_take128_(out, in, at + 32);
-            d = twill_crc_move128_(d, k->near_words) ^ twill_crc_take128_(out, in, at + 48);
-        }
-        a = twill_crc_move128_(a, &k->near_words[2]) ^ twill_crc_move128_(b, &k->near_words[4]) ^
-            twill_crc_move128_(c, &k->near_words[6]) ^ d;
+    a ^= twill_crc_masked128_(out, in, 0, ones);
+    if (bytes < 64)
+        return twill_crc_finish128_(k, a, out, in, 16, bytes, ones);
+    twill_crc_lane_ b = twill_crc_masked128_(out, in, 16, ones);
+    twill_crc_lane_ c = twill_crc_masked128_(out, in, 32, ones);
+    twill_crc_lane_ d = twill_crc_masked128_(out, in, 48, ones);
+    size_t at = 64;
+    for (; bytes - at >= 64; at += 64) {
+        a = twill_crc_move128_(a, k->near_words) ^ twill_crc_take128_(out, in, at);
+        b = twill_crc_move128_(b, k->near_words) ^ twill_crc_take128_(out, in, at + 16);
+        c = twill_crc_move128_(c, k->near_words) ^ twill_crc_take128_(out, in, at + 32);
+        d = twill_crc_move128_(d, k->near_words) ^ twill_crc_take128_(out, in, at + 48);
     }
-    return twill_crc_finish128_(k, a, out, in, at, bytes);
+    a = twill_crc_move128_(a, &k->near_words[2]) ^ twill_crc_move128_(b, &k->near_words[4]) ^
+        twill_crc_move128_(c, &k->near_words[6]) ^ d;
+    return twill_crc_finish128_(k, a, out, in, at, bytes, NULL);
+}
+
+TWILL_CRC_TARGET_128_ TWILL_PRIVATE uint32_t twill_crc_plain128_(const struct twill_crc_constants_ *k, uint32_t state,
+                                                                 uint8_t *out, const uint8_t *in, size_t bytes)
+{
+    return twill_crc_kernel128_(k, state, out, in, bytes, NULL);
+}
+
+TWILL_CRC_TARGET_128_ TWILL_PRIVATE __attribute__((__nonnull__)) uint32_t
+twill_crc32_masked128_(uint32_t state, const uint8_t *in, size_t bytes, const uint8_t *ones)
+{
+    return twill_crc_kernel128_(twill_crc32_constants_(), state, NULL, in, bytes, ones);
 }
 #endif
 
@@ -389,11 +409,16 @@ TWILL_CRC_TARGET_256_ TWILL_INLINE_ __m256i twill_crc_move256_(__m256i lanes, co
 }
 
 /* For 128 bytes or more. */
-TWILL_CRC_TARGET_256_ TWILL_PRIVATE uint32_t twill_crc_kernel256_(const struct twill_crc_constants_ *k, uint32_t state,
-                                                                  uint8_t *out, const uint8_t *in, size_t bytes)
+TWILL_CRC_TARGET_256_ TWILL_INLINE_ uint32_t twill_crc_kernel256_(const struct twill_crc_constants_ *k, uint32_t state,
+                                                                  uint8_t *out, const uint8_t *in, size_t bytes,
+                                                                  const uint8_t *ones)
 {
-    __m256i a = twill_crc_take256_(out, in, 0) ^ _mm256_set_epi64x(0, 0, 0, state);
-    __m256i b = twill_crc_take256_(out, in, 32);
+    __m256i a = twill_crc_take256_(out, in, 0), b = twill_crc_take256_(out, in, 32);
+    if (ones) {
+        a |= twill_crc_take256_(NULL, ones, 0);
+        b |= twill_crc_take256_(NULL, ones, 32);
+    }
+    a ^= _mm256_set_epi64x(0, 0, 0, state);
     __m256i c = twill_crc_take256_(out, in, 64);
     __m256i d = twill_crc_take256_(out, in, 96);
     size_t at = 128;
@@ -409,7 +434,19 @@ TWILL_CRC_TARGET_256_ TWILL_PRIVATE uint32_t twill_crc_kernel256_(const struct t
         d = twill_crc_move256_(d, &k->near_words[4]) ^ twill_crc_take256_(out, in, at);
     twill_crc_lane_ sum = twill_crc_move128_((twill_crc_lane_)_mm256_castsi256_si128(d), &k->near_words[6]) ^
                           (twill_crc_lane_)_mm256_extracti128_si256(d, 1);
-    return twill_crc_finish128_(k, sum, out, in, at, bytes);
+    return twill_crc_finish128_(k, sum, out, in, at, bytes, NULL);
+}
+
+TWILL_CRC_TARGET_256_ TWILL_PRIVATE uint32_t twill_crc_plain256_(const struct twill_crc_constants_ *k, uint32_t state,
+                                                                 uint8_t *out, const uint8_t *in, size_t bytes)
+{
+    return twill_crc_kernel256_(k, state, out, in, bytes, NULL);
+}
+
+TWILL_CRC_TARGET_256_ TWILL_PRIVATE __attribute__((__nonnull__)) uint32_t
+twill_crc32_masked256_(uint32_t state, const uint8_t *in, size_t bytes, const uint8_t *ones)
+{
+    return twill_crc_kernel256_(twill_crc32_constants_(), state, NULL, in, bytes, ones);
 }
 
 /* -- 512-bit kernel. Masked loads let it take short data and odd ends without a loop. -- */
@@ -584,17 +621,18 @@ TWILL_PRIVATE uint32_t twill_crc_narrow_(unsigned width_bits, uint32_t state, ui
     const struct twill_crc_constants_ *k = width_bits == 32 ? twill_crc32_constants_() : twill_crc16_constants_();
 #ifdef TWILL_CRC_HAS_256_
     if (bytes >= 128 && TWILL_CRC_HAS_256_)
-        return twill_crc_kernel256_(k, state, out, in, bytes);
+        return twill_crc_plain256_(k, state, out, in, bytes);
 #endif
     if (bytes >= 16 && TWILL_CRC_HAS_128_)
-        return twill_crc_kernel128_(k, state, out, in, bytes);
+        return twill_crc_plain128_(k, state, out, in, bytes);
 #endif
     if (out && bytes > 0)
         __builtin_memcpy(out, in, bytes);
     return width_bits == 32 ? twill_crc32_portable_(state, in, bytes) : twill_crc16_portable_(state, in, bytes);
 }
 
-TWILL_PRIVATE uint32_t twill_crc32_masked_narrow_(uint32_t state, const uint8_t *in, size_t bytes, const uint8_t *ones)
+TWILL_PRIVATE uint32_t twill_crc32_masked_portable_(uint32_t state, const uint8_t *in, size_t bytes,
+                                                    const uint8_t *ones)
 {
     uint8_t head[TWILL_CRC_MASK_BYTES];
     size_t head_bytes = bytes < sizeof head ? bytes : sizeof head, at = 0;
@@ -604,8 +642,7 @@ TWILL_PRIVATE uint32_t twill_crc32_masked_narrow_(uint32_t state, const uint8_t 
         twill_store_le64_(head + at, twill_load_le64_(in + at) | twill_load_le64_(ones + at));
     for (; at < head_bytes; at++)
         head[at] = in[at] | ones[at];
-    state = twill_crc_narrow_(32, state, NULL, head, head_bytes);
-    return twill_crc_narrow_(32, state, NULL, in + head_bytes, bytes - head_bytes);
+    return twill_crc32_portable_(twill_crc32_portable_(state, head, head_bytes), in + head_bytes, bytes - head_bytes);
 }
 
 TWILL_API uint32_t twill_crc32(uint32_t crc, const void *data, size_t bytes)
@@ -638,7 +675,15 @@ TWILL_API uint32_t twill_crc32_masked(uint32_t crc, const void *data, size_t byt
     if (bytes >= TWILL_CRC_LONG_BYTES_ && TWILL_CRC_HAS_512_)
         return ~twill_crc32_long512_(~crc, NULL, (const uint8_t *)data, bytes, ones);
 #endif
-    return ~twill_crc32_masked_narrow_(~crc, (const uint8_t *)data, bytes, ones);
+#ifdef TWILL_CRC_HAS_256_
+    if (bytes >= 128 && TWILL_CRC_HAS_256_)
+        return ~twill_crc32_masked256_(~crc, (const uint8_t *)data, bytes, ones);
+#endif
+#ifdef TWILL_CRC_HAS_128_
+    if (bytes >= 16 && TWILL_CRC_HAS_128_)
+        return ~twill_crc32_masked128_(~crc, (const uint8_t *)data, bytes, ones);
+#endif
+    return ~twill_crc32_masked_portable_(~crc, (const uint8_t *)data, bytes, ones);
 }
 
 TWILL_API uint16_t twill_crc16(uint16_t crc, const void *data, size_t bytes)

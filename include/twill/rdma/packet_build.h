@@ -92,6 +92,10 @@ TWILL_INLINE_ void twill_packet_write_extensions_(uint8_t *to, const struct twil
 
 /* -- Whole packets -- */
 
+/* From this size on a payload is copied as it is summed. Below, a separate copy costs less than a separate CRC of the
+ * headers. */
+#define TWILL_PACKET_FUSED_BYTES_ 1024
+
 TWILL_INLINE_ uint32_t twill_packet_pad_bytes_(size_t payload_bytes) { return (uint32_t)(0 - payload_bytes) & 3; }
 
 /* 0 if no such packet can be built. */
@@ -206,7 +210,7 @@ TWILL_API size_t twill_packet_build(void *out, size_t out_bytes, const struct tw
     if (header_bytes == 0)
         return 0;
     uint8_t *to = (uint8_t *)out + header_bytes;
-    if (payload_bytes < 1024) { /* a separate copy costs less than a separate CRC of the headers */
+    if (payload_bytes < TWILL_PACKET_FUSED_BYTES_) {
         if (payload_bytes > 0)
             __builtin_memcpy(to, payload, payload_bytes);
         return twill_packet_seal(out, route, header_bytes, payload_bytes);

@@ -664,8 +664,11 @@ TWILL_PRIVATE size_t twill_qp_next_whole_(struct twill_qp *qp, uint64_t now_ns, 
     if (header_bytes == 0)
         return 0;
     uint8_t *out = (uint8_t *)output->out, *payload = out + header_bytes;
-    if (dma->copy_count == 0)
-        return twill_packet_seal(out, dma->route, header_bytes, 0);
+    if (dma->payload_bytes < TWILL_PACKET_FUSED_BYTES_) {
+        for (const struct twill_qp_copy *copy = dma->copies; copy < dma->copies + dma->copy_count; copy++)
+            __builtin_memcpy(payload + copy->offset, twill_qp_pointer_(copy->place), copy->bytes);
+        return twill_packet_seal(out, dma->route, header_bytes, dma->payload_bytes);
+    }
     struct twill_packet_sum sum;
     twill_packet_sum_init(&sum, dma->route, out, header_bytes, dma->payload_bytes);
     for (const struct twill_qp_copy *copy = dma->copies; copy < dma->copies + dma->copy_count; copy++)
@@ -675,6 +678,8 @@ TWILL_PRIVATE size_t twill_qp_next_whole_(struct twill_qp *qp, uint64_t now_ns, 
 
 TWILL_API size_t twill_qp_next_packet(struct twill_qp *qp, uint64_t now_ns, void *out, size_t out_bytes)
 {
+    if (qp->requester_.next == qp->requester_.tail && now_ns < qp->requester_.deadline_ns && !twill_qp_has_work(qp))
+        return 0; /* as every loop ends */
     struct twill_qp_dma dma;
     struct twill_qp_output_ output = {out, out_bytes, &dma, false, false};
     return twill_qp_next_whole_(qp, now_ns, &output, TWILL_QP_NEXT_ANY_);
