@@ -56,13 +56,13 @@
 #define TWILL_8B10B_BYTE(x, y) ((y) << 5 | (x))
 
 /* InfiniBand's control bytes. */
-#define TWILL_8B10B_COM TWILL_8B10B_BYTE(28, 5) /* comma */
-#define TWILL_8B10B_SDP TWILL_8B10B_BYTE(27, 7) /* start of data packet */
-#define TWILL_8B10B_SLP TWILL_8B10B_BYTE(28, 2) /* start of link packet */
-#define TWILL_8B10B_EGP TWILL_8B10B_BYTE(29, 7) /* end of good packet */
-#define TWILL_8B10B_EBP TWILL_8B10B_BYTE(30, 7) /* end of bad packet */
-#define TWILL_8B10B_PAD TWILL_8B10B_BYTE(23, 7)
-#define TWILL_8B10B_SKP TWILL_8B10B_BYTE(28, 0) /* skip */
+#define TWILL_8B10B_COM 0xbc /* K28.5: comma */
+#define TWILL_8B10B_SDP 0xfb /* K27.7: start of data packet */
+#define TWILL_8B10B_SLP 0x5c /* K28.2: start of link packet */
+#define TWILL_8B10B_EGP 0xfd /* K29.7: end of good packet */
+#define TWILL_8B10B_EBP 0xfe /* K30.7: end of bad packet */
+#define TWILL_8B10B_PAD 0xf7 /* K23.7 */
+#define TWILL_8B10B_SKP 0x1c /* K28.0: skip */
 
 /* The flags of a character. An encoder heeds only the first. A decoder never sets both errors. */
 #define TWILL_8B10B_CONTROL 1

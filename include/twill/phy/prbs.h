@@ -550,7 +550,7 @@ TWILL_PRIVATE uint64_t twill_prbs_ssprq_pairs_(struct twill_prbs_pattern *patter
         *count = *count < (end - bit) / 2 ? *count : (unsigned)(end - bit) / 2;
         pairs = twill_prbs_next(&pattern->prbs_, 2 * *count);
         uint32_t next = position + *count;
-        if (bit + 2 * *count == end || next == pattern->period_symbols)
+        if (bit + (uint32_t)2 * *count == end || next == pattern->period_symbols)
             twill_prbs_ssprq_seek_(&pattern->prbs_, twill_prbs_ssprq_bit_(next % 65535));
     }
     /* Inverting the first bit of a pair turns the symbol s into 3 - s. */
