@@ -14,7 +14,9 @@
 #include "known/dcqcn.h"
 #include "known/dctcp.h"
 #include "known/ecn.h"
+#include "known/fecstats.h"
 #include "known/firecode.h"
+#include "known/hamming.h"
 #include "known/hpcc.h"
 #include "known/ibcca.h"
 #include "known/ipoib.h"
@@ -61,7 +63,9 @@
     X(dcqcn) \
     X(dctcp) \
     X(ecn) \
+    X(fecstats) \
     X(firecode) \
+    X(hamming) \
     X(hpcc) \
     X(ibcca) \
     X(ipoib) \
