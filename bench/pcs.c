@@ -26,6 +26,8 @@ static const struct link_case {
     {"400g-4-lanes", TWILL_PCS_400G, 4, 0},
     {"400g-noisy", TWILL_PCS_400G, 16, 240000},
     {"800g-8-lanes", TWILL_PCS_800G, 8, 0},
+    {"1600g", TWILL_PCS_1600G, 8, 0},
+    {"400g-2-lanes", TWILL_PCS_400G, 2, 0},
     {"200g", TWILL_PCS_200G, 8, 0},
     {"100g-rs528", TWILL_PCS_100G_RS528, 4, 0},
     {"100g-4-lanes", TWILL_PCS_100G, 4, 0},

@@ -23,6 +23,7 @@ struct job {
 typedef void coder(struct job *job);
 coder encode_8b10b, decode_8b10b, encode_64b66b, decode_64b66b, encode_256b257b, decode_256b257b;
 coder encode_rs, decode_rs, encode_firecode, decode_firecode, encode_pam4, decode_pam4;
+coder encode_hamming, decode_hamming;
 coder encode_prbs, decode_prbs, encode_pattern, decode_pattern, encode_pcs, decode_pcs;
 
 /* Options by name. The text is NULL if the option was not given. */
@@ -44,9 +45,14 @@ void read_wide_hex(struct job *job, const char *what, uint8_t *value, unsigned b
 uint8_t *read_bytes(struct job *job, size_t *count);
 uint8_t *read_symbols(struct job *job, size_t *count);
 
+/* The rest of the record as exactly `bits` binary digits, the first sent on the left. */
+void read_binary(struct job *job, const char *what, uint8_t *value, unsigned bits);
+
 /* Words go between spaces, or for $readmemh on a line each. */
 void write_hex(struct job *job, uint64_t value, unsigned bits);
 void write_wide_hex(struct job *job, const uint8_t *value, unsigned bits);
+/* For $readmemh this too is a hex word, with the first bit sent in bit 0. */
+void write_binary(struct job *job, const uint8_t *value, unsigned bits);
 void end_line(struct job *job);
 /* "fail", or for $readmemh as many words of x as would have stood there. */
 void write_failed(struct job *job, size_t words, unsigned bits);

@@ -9,7 +9,8 @@
 
 enum {
     STRIDE = TWILL_PCS_MAX_STEP_BYTES,
-    RECEIVER_LAG_STEPS = 4
+    RECEIVER_LAG_STEPS = 4,
+    LAG_STEPS_OF_200G_LANES = 2 /* more */
 };
 
 struct link {
@@ -63,8 +64,9 @@ static struct link *start_link(struct job *job)
     link.job = job;
     link.geometry = twill_pcs_geometry_of(rate);
     link.width = (unsigned)option_number("--width", 64, 1, 64);
-    *config = twill_pcs_config_ethernet(
-        rate, (uint32_t)option_number("--lanes", 0, link.geometry->fewest_physical_lanes, link.geometry->lanes));
+    uint32_t fewest = link.geometry->physical_lanes_of_200g ? link.geometry->physical_lanes_of_200g
+                                                            : link.geometry->fewest_physical_lanes;
+    *config = twill_pcs_config_ethernet(rate, (uint32_t)option_number("--lanes", 0, fewest, link.geometry->lanes));
     config->marker_period_steps = (uint32_t)option_number("--marker-period", config->marker_period_steps, 2, 65536);
     config->coding.scrambler_seed = config->flow_1_scrambler_seed = scrambler_seed();
 
@@ -75,6 +77,18 @@ static struct link *start_link(struct job *job)
     insist(twill_pcs_config_check(config));
     link.step_bytes = twill_pcs_step_bytes(config);
     return &link;
+}
+
+static void choose_last_markers(struct link *link)
+{
+    const char *which = option_text("--last-markers");
+    if (!which)
+        return;
+    if (link->geometry->clause != 91)
+        cli_refuse("--last-markers applies only to pcs-100g-rs528 and pcs-100g-rs544");
+    if (strcmp(which, "own") != 0 && strcmp(which, "copy") != 0)
+        cli_refuse("--last-markers takes own or copy, not '%s'", which);
+    link->config.own_last_markers = !strcmp(which, "own");
 }
 
 static void choose_stage(struct link *link)
@@ -97,6 +111,9 @@ static uint64_t start_channel(const struct link *link)
 {
     struct twill_pcs_channel_config config = twill_pcs_channel_config_straight(link->config.physical_lanes);
     config.bit_errors_ppb = (uint32_t)option_number("--errors-ppb", 0, 0, 500000000);
+    config.burst_ppb = (uint32_t)option_number("--burst-ppb", 0, 0, 990000000);
+    if (config.burst_ppb && !config.bit_errors_ppb)
+        cli_refuse("--burst-ppb spreads the errors of --errors-ppb, and there are none");
     option_list("--delay", config.delay_bits, config.lanes, TWILL_PCS_CHANNEL_MAX_DELAY_BITS);
     insist(twill_pcs_channel_init(&channel, config));
 
@@ -159,6 +176,7 @@ static void send_idles(struct link *link, uint64_t steps)
 void encode_pcs(struct job *job)
 {
     struct link *link = start_link(job);
+    choose_last_markers(link);
     choose_stage(link);
     uint64_t delay_steps = start_channel(link);
     insist(twill_pcs_tx_init(&tx, link->config));
@@ -175,6 +193,8 @@ void encode_pcs(struct job *job)
         while (twill_pcs_tx_frame_step(&tx, link->step, STRIDE))
             write_step(link);
     }
+    if (link->config.physical_lanes == link->geometry->physical_lanes_of_200g)
+        delay_steps += LAG_STEPS_OF_200G_LANES;
     send_idles(link, 1 + delay_steps + RECEIVER_LAG_STEPS);
 }
 

@@ -21,12 +21,13 @@ static const char help[] =
     "256b257b-91, -119         four lines of sync payload         a 257-bit word\n"
     "firecode                  32 lines of sync payload           66 words of 32 bits\n"
     "rs544 rs528 rs272 rs271   a message, in 10-bit symbols       a codeword\n"
+    "hamming128                120 binary digits                  128 binary digits\n"
     "pam4, pam4-precoded       bytes                              symbols 0 to 3\n"
     "prbs7 (9 11 13 15 23 31)  nothing                            words; decode writes the bits that are wrong\n"
     "prbs13q prbs31q ssprq     nothing                            symbols; decode writes (got - wanted) mod 4\n"
     "  jp03a jp03b\n"
     "pcs-10g (25g 40g 100g     a frame, in bytes                  a word for each physical lane\n"
-    "  100g-rs528 100g-rs544 200g 400g 800g)\n"
+    "  100g-rs528 100g-rs544 200g 400g 800g 1600g)\n"
     "\n"
     "  -o FILE               the output (standard output)\n"
     "  --readmemh            one word a line for $readmemh: {txc, txd}, {payload, sync}, {last, byte} of a frame\n"
@@ -39,12 +40,15 @@ static const char help[] =
     "  --count N             patterns: words or symbols to write (16 words; a period, or 65536 symbols of prbs31q)\n"
     "  --skip N              patterns: bits or symbols to leave out first (0)\n"
     "  --lock                prbs decode: find the phase in the input, and print only counts\n"
-    "  --lanes N             pcs: physical lanes (one for each PCS lane)\n"
-    "  --marker-period N     pcs: in steps, 2 to 65536 (the standard's, 1024 to 4096)\n"
+    "  --lanes N             pcs: physical lanes (one for each PCS lane); those of 200G multiplex symbols\n"
+    "  --marker-period N     pcs: in steps, 2 to 65536 (the standard's, 1024 to 8192)\n"
     "  --lead-in N           pcs encode: idle steps before the first frame (enough for a receiver to lock)\n"
     "  --lane-order LIST     pcs encode: the PCS lanes in the order of multiplexing, between commas\n"
     "  --delay LIST          pcs encode: bits by which each physical lane is late\n"
     "  --errors-ppb N        pcs encode: random wrong bits in each 10^9 (0)\n"
+    "  --burst-ppb N         pcs encode: how many in 10^9 of those spread to the next PAM4 symbol, and so on (0)\n"
+    "  --last-markers WHICH  pcs-100g-rs528, -rs544 encode: PCS lanes 17 to 19 send their own, or a copy of lane 16's\n"
+    "                        (own for rs544 on two lanes or one, else copy)\n"
     "  --stage STAGE         pcs encode: write blocks or codewords in place of lanes\n"
     "\n"
     "Exit status: 0 good; 1 something did not decode, and stands as 'fail' or as the code's own error mark;\n"
@@ -62,13 +66,15 @@ static const struct family family_91 = {encode_256b257b, decode_256b257b, "", ""
 static const struct family family_119 = {encode_256b257b, decode_256b257b, "--scramble --seed ", "", ""};
 static const struct family family_firecode = {encode_firecode, decode_firecode, "", "", ""};
 static const struct family family_rs = {encode_rs, decode_rs, "", "", ""};
+static const struct family family_hamming = {encode_hamming, decode_hamming, "", "", ""};
 static const struct family family_pam4 = {encode_pam4, decode_pam4, "", "", ""};
 static const struct family family_precoded = {encode_pam4, decode_pam4, "--seed ", "", ""};
 static const struct family family_prbs = {encode_prbs, decode_prbs, "--seed --width --skip ", "--count ", "--lock "};
 static const struct family family_prbsq = {encode_pattern, decode_pattern, "--seed --skip ", "--count ", ""};
 static const struct family family_pattern = {encode_pattern, decode_pattern, "--skip ", "--count ", ""};
-static const struct family family_pcs = {encode_pcs, decode_pcs, "--seed --width --lanes --marker-period ",
-                                         "--lead-in --lane-order --delay --errors-ppb --stage ", ""};
+static const struct family family_pcs = {
+    encode_pcs, decode_pcs, "--seed --width --lanes --marker-period ",
+    "--lead-in --lane-order --delay --errors-ppb --burst-ppb --last-markers --stage ", ""};
 
 static const struct code {
     const char *name;
@@ -86,6 +92,7 @@ static const struct code {
     {"rs528", &family_rs, TWILL_RSFEC_528_514},
     {"rs272", &family_rs, TWILL_RSFEC_272_258},
     {"rs271", &family_rs, TWILL_RSFEC_271_257},
+    {"hamming128", &family_hamming, 0},
     {"pam4", &family_pam4, false},
     {"pam4-precoded", &family_precoded, true},
     {"prbs7", &family_prbs, 7},
@@ -109,6 +116,8 @@ static const struct code {
     {"pcs-200g", &family_pcs, TWILL_PCS_200G},
     {"pcs-400g", &family_pcs, TWILL_PCS_400G},
     {"pcs-800g", &family_pcs, TWILL_PCS_800G},
+    {"pcs-1600g", &family_pcs, TWILL_PCS_1600G},
+    {"pcs-1.6t", &family_pcs, TWILL_PCS_1600G},
     {NULL, NULL, 0},
 };
 
@@ -118,22 +127,12 @@ static struct option {
     bool has_value;
     const char *text;
 } options[] = {
-    {"--positive", false, NULL},
-    {"--no-scramble", false, NULL},
-    {"--no-sequence", false, NULL},
-    {"--scramble", false, NULL},
-    {"--lock", false, NULL},
-    {"--seed", true, NULL},
-    {"--width", true, NULL},
-    {"--count", true, NULL},
-    {"--skip", true, NULL},
-    {"--lanes", true, NULL},
-    {"--marker-period", true, NULL},
-    {"--lead-in", true, NULL},
-    {"--lane-order", true, NULL},
-    {"--delay", true, NULL},
-    {"--errors-ppb", true, NULL},
-    {"--stage", true, NULL},
+    {"--positive", false, NULL},  {"--no-scramble", false, NULL},  {"--no-sequence", false, NULL},
+    {"--scramble", false, NULL},  {"--lock", false, NULL},         {"--seed", true, NULL},
+    {"--width", true, NULL},      {"--count", true, NULL},         {"--skip", true, NULL},
+    {"--lanes", true, NULL},      {"--marker-period", true, NULL}, {"--lead-in", true, NULL},
+    {"--lane-order", true, NULL}, {"--delay", true, NULL},         {"--errors-ppb", true, NULL},
+    {"--burst-ppb", true, NULL},  {"--last-markers", true, NULL},  {"--stage", true, NULL},
     {NULL, false, NULL},
 };
 

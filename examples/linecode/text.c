@@ -127,6 +127,22 @@ uint8_t *read_symbols(struct job *job, size_t *count)
     return record_values;
 }
 
+void read_binary(struct job *job, const char *what, uint8_t *value, unsigned bits)
+{
+    unsigned count = 0;
+    memset(value, 0, (bits + 7) / 8);
+    while (more_fields(job)) {
+        const char *field = next_field(job, what);
+        if (field[strspn(field, "01_")])
+            lines_refuse(&job->input, "'%.70s' is not binary digits", field + strspn(field, "01_"));
+        for (; *field; count += *field++ != '_')
+            if (*field == '1' && count < bits)
+                value[count / 8] |= (uint8_t)(1u << count % 8);
+    }
+    if (count != bits)
+        lines_refuse(&job->input, "a %s has %u binary digits, not %u", what, bits, count);
+}
+
 static void begin_word(struct job *job, unsigned bits)
 {
     if (job->line_begun)
@@ -149,6 +165,17 @@ void write_hex(struct job *job, uint64_t value, unsigned bits)
     for (unsigned i = 0; i < 8; i++)
         bytes[i] = (uint8_t)(value >> 8 * i);
     write_wide_hex(job, bytes, bits);
+}
+
+void write_binary(struct job *job, const uint8_t *value, unsigned bits)
+{
+    if (job->readmemh) {
+        write_wide_hex(job, value, bits);
+        return;
+    }
+    begin_word(job, bits);
+    for (unsigned bit = 0; bit < bits; bit++)
+        putc('0' + (value[bit / 8] >> bit % 8 & 1), job->output);
 }
 
 void end_line(struct job *job)

@@ -120,6 +120,22 @@ expect 1 "$linecode" rs271 decode damaged --readmemh
 has out "^// $((257 * $(wc -l <damaged))) words of 10 bits"
 has out '^xxx$'
 
+# The inner code. From bits alone, it survives only an error in its parity.
+columns "$data/inner_128_120.txt" 1 >messages
+columns "$data/inner_128_120.txt" 1,2 | tr -d ' ' >codewords
+both hamming128 messages codewords
+zeros=$(printf '0%.0s' {1..118})
+gives 0 "1_0 $zeros" "10${zeros}10010100" hamming128 encode
+gives 0 "10$zeros" "29${zeros:0:29}1"$'\n// 1 words of 128 bits' hamming128 encode --readmemh
+gives 0 "10$zeros 10010110" "10$zeros" hamming128 decode
+gives 1 "${zeros}01 00000000" fail hamming128 decode
+has err 'line 1: bit 118 or 119 is wrong'
+gives 1 "${zeros}01 00000001" fail hamming128 decode
+has err 'more than one'
+refuses "$zeros" 'line 1: a message has 120 binary digits, not 118' hamming128 encode
+refuses "$zeros$zeros" 'a codeword has 128 binary digits, not 236' hamming128 decode
+refuses "${zeros}02" "'2' is not binary" hamming128 encode
+
 # PAM4 and the patterns.
 gives 0 '78 00ff' '0 1 2 3 0 0 0 0 2 2 2 2' pam4 encode
 awk '$1 == "in" { print $2 }' "$data/pam4_precode.txt" | "$linecode" pam4 decode >bytes
@@ -150,13 +166,24 @@ gives 1 '0313' '0 0 1 0' jp03a decode
 # The PCS: frames of many lengths at every rate, and the published markers at the head of each lane.
 awk 'BEGIN { for (n = 1; n < 1600; n += n < 20 ? 1 : 157) for (i = 1; i <= n; i++)
     printf "%02x%s", (n * 31 + i * i) % 256, i < n ? " " : "\n" }' >frames
-for rate in 10g 25g 40g 100g 100g-rs528 100g-rs544 200g 400g 800g; do
+for rate in 10g 25g 40g 100g 100g-rs528 100g-rs544 200g 400g 800g 1600g; do
     for width in 64 33; do
         "$linecode" "pcs-$rate" encode frames --marker-period 8 --width "$width" >lanes
         expect 0 "$linecode" "pcs-$rate" decode lanes --marker-period 8 --width "$width"
         same out <frames
     done
 done
+for lanes in 1 2 4 8; do
+    link=(--lanes "$lanes" --marker-period 8)
+    "$linecode" "pcs-$((200 * lanes))g" encode frames "${link[@]}" --delay "$(seq -s, 77 331 $((77 + 331 * (lanes - 1))))" \
+        --errors-ppb 100000 --burst-ppb 750000000 >lanes
+    expect 0 "$linecode" "pcs-$((200 * lanes))g" decode lanes "${link[@]}"
+    same out <frames
+    has err 'corrected symbols: [1-9]'
+done
+first_codeword() { "$linecode" pcs-100g-rs544 encode frames --lead-in 0 --stage codewords "$@" | sed -n 1p; }
+[[ $(first_codeword --lanes 2) == "$(first_codeword --last-markers own)" && $(first_codeword) != "$(first_codeword --lanes 1)" &&
+    $(first_codeword --lanes 2 --last-markers copy) == "$(first_codeword)" ]] || fail "the last markers at 100G"
 expect 0 "$linecode" pcs-400g encode /dev/null --lead-in 0 --width 8 -o lanes
 has err 'no records'
 awk 'NR <= 15 { for (i = 1; i <= NF; i++) lane[i] = lane[i] " " $i }
@@ -206,6 +233,9 @@ refuses 'abc' 'odd number of digits' pcs-10g encode
 refuses '0 0' '2 words for 16 lanes' pcs-400g decode
 refuses '' 'lane' pcs-40g encode --lane-order 0,1,1,2
 refuses '' '--delay takes 4 numbers' pcs-40g encode --delay 1,2
+refuses '' 'applies only to' pcs-400g encode --last-markers own
+refuses '' 'there are none' pcs-400g encode --burst-ppb 5
+refuses '' '--lanes takes' pcs-1.6T encode --lanes 4
 refuses '' '--seed takes' prbs7 encode --seed 128
 refuses '' '--width does not apply to rs544' rs544 encode --width 8
 refuses '' 'scrambler is off' 256b257b-119 encode --seed 1

@@ -162,6 +162,15 @@ static inline void model_clause_91(struct pcs_model *model, unsigned symbols)
     model->lane_count = 4;
 }
 
+static inline void model_pad(uint8_t prbs9[9], uint8_t *bits, size_t count)
+{
+    for (size_t at = 0; at < count; at++) {
+        bits[at] = prbs9[4] ^ prbs9[8];
+        memmove(prbs9 + 1, prbs9, 8);
+        prbs9[0] = bits[at];
+    }
+}
+
 /* 119.2.4.4. Returns the length of the group. */
 static inline size_t model_markers_119(const struct pcs_model *model, unsigned lanes, unsigned flow, uint8_t pad[9],
                                        uint8_t *pair)
@@ -174,11 +183,7 @@ static inline size_t model_markers_119(const struct pcs_model *model, unsigned l
                 pair[10 * lanes * k + 20 * j + 10 + i] =
                     model_bit(model->markers[16 * flow + 2 * j + 1 - k % 2], 10 * k + i);
             }
-    for (size_t at = 120 * lanes; at < length - 3; at++) {
-        pair[at] = pad[4] ^ pad[8];
-        memmove(pad + 1, pad, 8);
-        pad[0] = pair[at];
-    }
+    model_pad(pad, pair + 120 * lanes, length - 3 - 120 * lanes);
     model_put(pair + length - 3, model->config.status_bits, 3);
     return length;
 }
@@ -212,10 +217,46 @@ static inline void model_clause_119(struct pcs_model *model, unsigned lanes, uns
     model->lane_count = lanes * flows;
 }
 
+/* Clause 175: groups go to the flows in turn, and each lane takes a symbol of A, B, C and D in turn. */
+static inline void model_clause_175(struct pcs_model *model)
+{
+    const struct twill_pcs_config *config = &model->config;
+    struct model_scrambler scramblers[2] = {model_scrambler_from(config->coding.scrambler_seed),
+                                            model_scrambler_from(config->flow_1_scrambler_seed)};
+    uint8_t pads[2][9], pairs[2][10280];
+    unsigned codewords[4][544];
+    for (unsigned i = 0; i < 18; i++)
+        pads[i / 9][i % 9] = config->pad_seeds[i / 9] >> (8 - i % 9) & 1;
+    for (size_t step = 0, next = 0; next + 320 <= model->blocks; step++) {
+        size_t at = step % config->marker_period_steps ? 0 : 1028;
+        for (unsigned flow = 0; at && flow < 2; flow++) {
+            for (unsigned k = 0; k < 3; k++)
+                for (unsigned j = 0; j < 16; j++)
+                    for (unsigned i = 0; i < 20; i++)
+                        pairs[flow][320 * k + 20 * j + i] = model_bit(model->markers[j], 40 * k + 20 * flow + i);
+            model_pad(pads[flow], pairs[flow] + 960, flow ? 65 : 68);
+        }
+        if (at)
+            model_put(pairs[1] + 1025, config->status_bits, 3);
+        for (; at < 10280; at += 257)
+            for (unsigned flow = 0; flow < 2; flow++, next += 4) {
+                model_transcode(false, pairs[flow] + at, model->headers + next, model->payloads + next);
+                model_scramble(&scramblers[flow], pairs[flow] + at, 257);
+            }
+        for (size_t word = 0; word < 4; word++)
+            model_codeword(codewords[word], 544, pairs[word / 2], word % 2 * 10, 20);
+        for (unsigned symbol = 0; symbol < 544; symbol++)
+            for (unsigned word = 0; word < 4; word++)
+                model_send_symbol(&model->lanes[symbol % 16], codewords[word][symbol]);
+    }
+    model->lane_count = 16;
+}
+
 /* Fills `lanes` from `config` and the blocks. The last blocks, short of a whole codeword, are dropped. */
 static inline void pcs_model_run(struct pcs_model *model)
 {
-    static const char *const tables[] = {"none", "none", "40G", "100G", "100G", "100G", "200G", "400G", "800G"};
+    static const char *const tables[] = {"none", "none", "40G",  "100G", "100G",
+                                         "100G", "200G", "400G", "800G", "1600G"};
     unsigned markers = model_read_markers(model->markers, tables[model->config.rate]);
     for (unsigned lane = 0; lane < 32; lane++)
         model->lanes[lane].count = 0;
@@ -223,6 +264,8 @@ static inline void pcs_model_run(struct pcs_model *model)
         model_block_lanes(model, markers ? markers : 1);
     else if (model->config.rate <= TWILL_PCS_100G_RS544)
         model_clause_91(model, model->config.rate == TWILL_PCS_100G_RS528 ? 528 : 544);
+    else if (model->config.rate == TWILL_PCS_1600G)
+        model_clause_175(model);
     else
         for (unsigned flows = markers == 32 ? 2 : 1, flow = 0; flow < flows; flow++)
             model_clause_119(model, markers / flows, flow, flows);
@@ -231,9 +274,15 @@ static inline void pcs_model_run(struct pcs_model *model)
 static inline uint8_t pcs_model_physical_bit(const struct pcs_model *model, unsigned physical_lane, size_t at)
 {
     unsigned ways = model->lane_count / model->config.physical_lanes;
-    const struct model_bits *lane = &model->lanes[model->config.lane_order[physical_lane * ways + at % ways]];
-    CHECK(at / ways < lane->count);
-    return lane->bits[at / ways];
+    enum twill_pcs_rate rate = model->config.rate;
+    unsigned gbps = rate < TWILL_PCS_200G ? 100 : 200u << (rate - TWILL_PCS_200G);
+    size_t turn = gbps / model->config.physical_lanes < 200 ? 1 : gbps == 1600 ? 40 : 20;
+    unsigned lane = model->config.lane_order[physical_lane * ways + at / turn % ways];
+    size_t bit = at / turn / ways * turn + at % turn, delay = turn != 20 || lane % 2 == 0 ? 0
+                                                              : gbps == 200               ? 1370
+                                                                                          : 690;
+    CHECK(bit < model->lanes[lane].count);
+    return bit < delay ? 0 : model->lanes[lane].bits[bit - delay];
 }
 
 #endif

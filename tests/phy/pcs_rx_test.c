@@ -142,21 +142,37 @@ static struct twill_pcs_channel_config tangled_cable(const struct twill_pcs_conf
     return cable;
 }
 
+static bool is_200g_a_lane(const struct twill_pcs_config *config)
+{
+    return config->physical_lanes == twill_pcs_geometry_of(config->rate)->physical_lanes_of_200g;
+}
+
+static struct twill_pcs_config on_200g_lanes(enum twill_pcs_rate rate, uint32_t period)
+{
+    return config_of(rate, twill_pcs_geometry_of(rate)->physical_lanes_of_200g, period);
+}
+
 Test(receiver, undoes_swaps_offsets_and_skew_at_every_rate_and_width)
 {
-    for (unsigned round = 0; round < 9 * 32 * 4; round++) {
+    for (unsigned round = 0; round < 10 * 32 * 4; round++) {
         const uint32_t periods[4] = {2, 3, 16, 28};
         struct twill_pcs_config config = config_of(round / 128, 1 + round / 4 % 32, periods[round % 4]);
-        config.max_skew_bits =
-            round % 4 == 3 && config.physical_lanes != 2 ? TWILL_PCS_MAX_SKEW_BITS : config.max_skew_bits;
+        config.max_skew_bits = round % 4 == 3 && config.physical_lanes != 2
+                                   ? (config.rate == TWILL_PCS_1600G ? 2 : 1) * TWILL_PCS_MAX_SKEW_BITS
+                                   : config.max_skew_bits;
         config.own_last_markers = round & 1;
         config.status_bits = 5;
         if (twill_pcs_config_check(&config))
             continue;
         cpu_level = (int)rng_below(&rig.rng, CPU_LEVELS);
-        /* A rotation within a physical lane adds a bit of skew. */
-        uint32_t limit = twill_pcs_skew_limit_bits(&config);
-        plug_in(config, tangled_cable(&config, limit && config.physical_lanes > 1 ? limit - 1 : 0));
+        /* A rotation within a physical lane adds a turn of skew. */
+        uint32_t limit = twill_pcs_skew_limit_bits(&config), turn = is_200g_a_lane(&config) ? 40 : 1;
+        if (is_200g_a_lane(&config) && limit > 7000 && config.rate != TWILL_PCS_1600G)
+            limit = 7000; /* all that the cable can delay */
+        if (is_200g_a_lane(&config) && round % 2)
+            for (uint32_t i = 0, lanes = twill_pcs_geometry_of(config.rate)->lanes; i < lanes; i++)
+                config.lane_order[i] = (uint8_t)(2 * i % lanes + 2 * i / lanes); /* some have only odd lanes */
+        plug_in(config, tangled_cable(&config, limit && config.physical_lanes > 1 ? limit - turn : 0));
         run(3 * config.marker_period_steps + 50);
         CHECKF(twill_pcs_rx_link_up(&rig.rx) && rig.good > 30 && !rig.missing && !rig.altered, "round %u", round);
         CHECK(!rig.rx.deframer.counters.bad_frames && !rig.rx.aligner.counters.bad_markers &&
@@ -170,14 +186,14 @@ Test(receiver, undoes_swaps_offsets_and_skew_at_every_rate_and_width)
 
 Test(receiver, aligns_at_the_skew_limit_and_not_one_bit_beyond)
 {
-    for (enum twill_pcs_rate rate = TWILL_PCS_40G; rate <= TWILL_PCS_800G; rate++) {
+    for (enum twill_pcs_rate rate = TWILL_PCS_40G; rate <= TWILL_PCS_1600G; rate++) {
         for (uint32_t beyond = 0; beyond < 2; beyond++) {
-            struct twill_pcs_config config = config_of(rate, 0, 16);
+            struct twill_pcs_config config = config_of(rate, 0, 24);
             uint32_t limit = twill_pcs_skew_limit_bits(&config);
             CHECK_EQ(limit, config.max_skew_bits);
             struct twill_pcs_channel_config cable = tangled_cable(&config, limit + beyond);
             plug_in(config, cable);
-            run(60);
+            run(70);
             CHECK_EQ(rig.rx.aligner.alignment, beyond ? TWILL_PCS_DESKEWING : TWILL_PCS_ALIGNED);
             CHECK(beyond == !rig.good);
             for (uint32_t i = 0; i < cable.lanes; i++) {
@@ -238,6 +254,62 @@ Test(receiver, regains_lock_after_a_slip)
     }
 }
 
+/* The first marker shows where the turns begin, and counts as the first of the two that lock. */
+Test(lanes_of_200g, lock_on_two_markers_at_any_bit)
+{
+    for (enum twill_pcs_rate rate = TWILL_PCS_200G; rate <= TWILL_PCS_1600G; rate++) {
+        struct twill_pcs_config config = on_200g_lanes(rate, 6);
+        uint32_t step_bits = 8 * (uint32_t)twill_pcs_step_bytes(&config);
+        for (uint32_t round = 0; round < 41; round++) {
+            struct twill_pcs_channel_config cable = twill_pcs_channel_config_straight(config.physical_lanes);
+            for (uint32_t i = 0; i < cable.lanes; i++) /* near where the look-ahead meets the end of a step */
+                cable.delay_bits[i] = step_bits - 1140 + round + 43 * i;
+            plug_in(config, cable);
+            run(10);
+            CHECKF(twill_pcs_rx_link_up(&rig.rx) && rig.rx.counters.codewords, "rate %d, round %u", rate, round);
+            CHECK_EQ(rig.rx.counters.symbol_error_histogram[0], rig.rx.counters.codewords);
+        }
+    }
+}
+
+Test(lanes_of_200g, regain_lock_after_a_slip_at_any_time)
+{
+    const int32_t slips[] = {1, -1, 2, 10, -20, 40, 160};
+    for (unsigned round = 0; round < 4 * 2 * COUNT_OF(slips); round++) {
+        struct twill_pcs_config config = on_200g_lanes(TWILL_PCS_200G + round % 4, 6);
+        struct twill_pcs_channel_config cable = twill_pcs_channel_config_straight(config.physical_lanes);
+        cable.delay_bits[0] = 50;
+        plug_in(config, cable);
+        run(round / 4 % 2 ? 16 : 4); /* in lock, or between the first two markers */
+        CHECK(!twill_pcs_channel_slip(&rig.channel, 0, slips[round / 8]));
+        run(40);
+        CHECKF(twill_pcs_rx_link_up(&rig.rx) && !rig.altered, "round %u", round);
+        uint64_t corrected = rig.rx.counters.corrected_symbols;
+        rig.good = rig.missing = 0;
+        run(10);
+        CHECKF(rig.good > 10 && !rig.missing && rig.rx.counters.corrected_symbols == corrected, "round %u", round);
+    }
+}
+
+/* This is what the delay and the turns are for: 60 symbols in a row are 15 of each of four codewords. */
+Test(lanes_of_200g, share_a_burst_among_four_codewords)
+{
+    for (enum twill_pcs_rate rate = TWILL_PCS_200G; rate <= TWILL_PCS_1600G; rate++) {
+        plug_in(on_200g_lanes(rate, 64),
+                twill_pcs_channel_config_straight(twill_pcs_geometry_of(rate)->physical_lanes_of_200g));
+        run(70);
+        for (size_t first = 0; first < 200; first += 25) {
+            send_step();
+            for (size_t i = 0; i < 75; i++)
+                rig.wire[20 + first + i] ^= 0xff;
+            receive_step();
+            run(4);
+        }
+        CHECK(rig.rx.counters.corrected_symbols == 8 * 60 && !rig.missing && !rig.altered);
+        CHECK_EQ(rig.rx.counters.symbol_error_histogram[15], rate == TWILL_PCS_800G ? 0 : 8 * 4); /* 800G has eight */
+    }
+}
+
 static void inject(unsigned codeword, unsigned symbols, uint64_t *by_lane)
 {
     for (unsigned i = 0; i < symbols; i++) {
@@ -250,7 +322,7 @@ static void inject(unsigned codeword, unsigned symbols, uint64_t *by_lane)
 
 Test(fec, counts_each_corrected_symbol)
 {
-    for (enum twill_pcs_rate rate = TWILL_PCS_100G_RS528; rate <= TWILL_PCS_800G; rate++) {
+    for (enum twill_pcs_rate rate = TWILL_PCS_100G_RS528; rate <= TWILL_PCS_1600G; rate++) {
         const struct twill_pcs_rx_counters *counters = &rig.rx.counters;
         uint64_t by_lane[TWILL_PCS_MAX_LANES] = {0};
         unsigned most = rate == TWILL_PCS_100G_RS528 ? 7 : 15;
@@ -271,14 +343,15 @@ Test(fec, counts_each_corrected_symbol)
 
 Test(fec, marks_what_it_cannot_mend_and_gives_up_at_three_in_a_row)
 {
-    for (enum twill_pcs_rate rate = TWILL_PCS_100G_RS528; rate <= TWILL_PCS_800G; rate++) {
+    for (enum twill_pcs_rate rate = TWILL_PCS_100G_RS528; rate <= TWILL_PCS_1600G; rate++) {
         bring_up(config_of(rate, 0, 20));
-        unsigned last = rig.geometry->codewords - 1, flows = rig.geometry->flows;
+        unsigned last = rig.geometry->codewords - 1, flows = rig.geometry->flows,
+                 turn = rate == TWILL_PCS_1600G ? 4 : 1;
         for (unsigned step = 0; step < 3; step++) {
             inject(last, step < 2 ? 17 : 0, NULL);
             run(1);
             for (size_t i = 0; i < rig.rx.stages.blocks; i++)
-                CHECK_EQ(rig.rx.stages.headers[i] == 3, i % flows == flows - 1 && (step < 2 || i < 4 * flows));
+                CHECK_EQ(rig.rx.stages.headers[i] == 3, i / turn % flows == flows - 1 && (step < 2 || i < 4 * flows));
         }
         run(3);
         CHECK(rig.rx.counters.uncorrectable_codewords == 2 && rig.missing && !rig.altered &&
@@ -296,7 +369,7 @@ Test(fec, marks_what_it_cannot_mend_and_gives_up_at_three_in_a_row)
 
 Test(fec, a_channel_near_its_limit_never_alters_a_frame)
 {
-    for (enum twill_pcs_rate rate = TWILL_PCS_100G_RS544; rate <= TWILL_PCS_800G; rate++) {
+    for (enum twill_pcs_rate rate = TWILL_PCS_100G_RS544; rate <= TWILL_PCS_1600G; rate++) {
         struct twill_pcs_config config = config_of(rate, twill_pcs_geometry_of(rate)->fewest_physical_lanes, 8);
         struct twill_pcs_channel_config cable = tangled_cable(&config, 500);
         cable.bit_errors_ppb = 2100000;
@@ -327,7 +400,7 @@ static void spoil_marker(unsigned lane, size_t byte, unsigned flips)
 
 Test(markers, lock_survives_one_bad_marker_fewer_than_ends_it)
 {
-    for (enum twill_pcs_rate rate = TWILL_PCS_40G; rate <= TWILL_PCS_800G; rate++) {
+    for (enum twill_pcs_rate rate = TWILL_PCS_40G; rate <= TWILL_PCS_1600G; rate++) {
         bring_up(config_of(rate, 0, 3));
         unsigned fatal = rig.geometry->codewords ? 5 : 4;
         for (unsigned i = 0; i < 9; i++) /* three nibbles under FEC, else the BIP octet */
@@ -407,7 +480,7 @@ static void spoil_headers(unsigned steps)
 /* The failures that ended one alignment must not count against the next, even in its very first step. */
 Test(realignment, forgets_failed_codewords)
 {
-    for (enum twill_pcs_rate rate = TWILL_PCS_100G_RS528; rate <= TWILL_PCS_800G; rate++) {
+    for (enum twill_pcs_rate rate = TWILL_PCS_100G_RS528; rate <= TWILL_PCS_1600G; rate++) {
         bring_up(config_of(rate, 0, 4));
         for (unsigned lives = 0; lives < 3; lives++) {
             uint64_t failed = rig.rx.counters.uncorrectable_codewords;
@@ -477,7 +550,7 @@ Test(realignment, forgets_bad_markers)
 
 Test(receiver, shows_the_same_stages_as_the_transmitter)
 {
-    for (enum twill_pcs_rate rate = TWILL_PCS_40G; rate <= TWILL_PCS_800G; rate++) {
+    for (enum twill_pcs_rate rate = TWILL_PCS_40G; rate <= TWILL_PCS_1600G; rate++) {
         const struct twill_pcs_stages *sent = &rig.tx.stages, *got = &rig.rx.stages;
         bring_up(config_of(rate, 0, 2));
         for (unsigned step = 0; step < 2; step++) {
@@ -492,6 +565,37 @@ Test(receiver, shows_the_same_stages_as_the_transmitter)
             CHECK(!memcmp(got->codewords, sent->codewords, sizeof got->codewords));
         }
     }
+}
+
+Test(channel, bursts_have_one_wrong_bit_in_each_symbol_and_a_geometric_length)
+{
+    enum {
+        BYTES = 1000000
+    };
+    static uint8_t zeros[BYTES], out[BYTES], again[BYTES];
+    struct twill_pcs_channel_config cable = twill_pcs_channel_config_straight(1);
+    cable.bit_errors_ppb = 1000000;
+    cable.burst_ppb = 750000000;
+    CHECK(!twill_pcs_channel_init(&rig.channel, cable));
+    twill_pcs_channel_pass(&rig.channel, out, zeros, BYTES, BYTES);
+    double bursts = 0, lone = 0, by_bit[4] = {0};
+    for (size_t symbol = 0, length = 0; symbol < 4 * (size_t)BYTES; symbol++) {
+        unsigned bits = out[symbol / 4] >> symbol % 4 * 2 & 3;
+        by_bit[bits]++;
+        bursts += !bits && length;
+        lone += !bits && length == 1;
+        length = bits ? length + 1 : 0;
+    }
+    double wrong = by_bit[1] + by_bit[2];
+    CHECK(!by_bit[3] && wrong == rig.channel.counters.flipped_bits && fabs(by_bit[1] / wrong - 0.5) < 0.02);
+    CHECK(fabs(bursts - 7940) < 350 && fabs(wrong / bursts - 4) < 0.15 && fabs(lone / bursts - 0.25) < 0.02);
+
+    CHECK(!twill_pcs_channel_init(&rig.channel, cable));
+    for (size_t at = 0; at < BYTES; at += 5)
+        twill_pcs_channel_pass(&rig.channel, again + at, zeros, BYTES, 5);
+    CHECK(!memcmp(out, again, sizeof out));
+    cable.burst_ppb = 990000001;
+    CHECK_EQ(twill_pcs_channel_init(&rig.channel, cable), TWILL_PCS_ERR_ERROR_RATE);
 }
 
 Test(channel, delays_exactly_and_errs_at_its_rate_however_it_is_cut)

@@ -11,8 +11,9 @@ static struct twill_pcs_tx tx;
 
 Test(markers, equal_the_stored_tables)
 {
-    const char *const names[] = {"40G", "100G", "200G", "400G", "800G"};
-    const enum twill_pcs_rate rates[] = {TWILL_PCS_40G, TWILL_PCS_100G, TWILL_PCS_200G, TWILL_PCS_400G, TWILL_PCS_800G};
+    const char *const names[] = {"40G", "100G", "200G", "400G", "800G", "1600G"};
+    const enum twill_pcs_rate rates[] = {TWILL_PCS_40G,  TWILL_PCS_100G, TWILL_PCS_200G,
+                                         TWILL_PCS_400G, TWILL_PCS_800G, TWILL_PCS_1600G};
     for (size_t i = 0; i < COUNT_OF(rates); i++) {
         uint8_t table[32][15], marker[15], block[66];
         unsigned lanes = model_read_markers(table, names[i]);
@@ -75,22 +76,57 @@ Test(stages, match_an_outside_400g_codeword_pair)
     }
 }
 
+/* The vector's pad is a placeholder, so only its markers and status are compared. */
+Test(stages, match_outside_rtl_at_1600g)
+{
+    FILE *file = data_open("phy/cl175_step.txt");
+    static struct twill_rsfec rs;
+    uint8_t pairs[2][1285], parities[4][38], lanes[2720], codewords[2720], made[2720];
+    for (size_t i = 0; i < 2; i++)
+        read_symbols(file, pairs[i], 1028);
+    for (size_t i = 0; i < 4; i++)
+        read_symbols(file, parities[i], 30);
+    for (size_t i = 0; i < 16; i++)
+        read_symbols(file, lanes + 170 * i, 136);
+    fclose(file);
+
+    for (unsigned flow = 0; flow < 2; flow++) {
+        uint16_t pad = 0;
+        twill_pcs_marker_group_119(TWILL_PCS_1600G, made, flow, &pad, 7);
+        CHECK(!memcmp(made, pairs[flow], 120) && made[128] == (flow ? pairs[1][128] & 0x0e : 0));
+    }
+    twill_rsfec_init(&rs, TWILL_RSFEC_544_514);
+    for (cpu_level = 0; cpu_level < CPU_LEVELS; cpu_level++) {
+        twill_pcs_split(codewords, pairs[0]);
+        twill_pcs_split(codewords + 1360, pairs[1]);
+        twill_rsfec_encode(&rs, codewords, 4);
+        for (size_t bit = 0; bit < 1200; bit++)
+            CHECK(model_bit(codewords + bit / 300 * 680, 5140 + bit % 300) ==
+                  model_bit(parities[bit / 300], bit % 300));
+        twill_pcs_distribute(TWILL_PCS_1600G, made, codewords);
+        CHECK(!memcmp(made, lanes, sizeof lanes));
+        twill_pcs_collect(TWILL_PCS_1600G, made, lanes);
+        CHECK(!memcmp(made, codewords, sizeof codewords));
+    }
+}
+
 /* Buffers are of exact size, for the sanitizers. */
 Test(stages, symbols_reach_the_lane_that_is_named_and_come_back)
 {
     struct rng rng = {1};
-    for (unsigned round = 0; round < 5 * CPU_LEVELS; round++) {
-        enum twill_pcs_rate rate = TWILL_PCS_100G_RS528 + round % 5;
+    for (unsigned round = 0; round < 6 * CPU_LEVELS; round++) {
+        enum twill_pcs_rate rate = TWILL_PCS_100G_RS528 + round % 6;
         const struct twill_pcs_geometry *g = twill_pcs_geometry_of(rate);
         size_t bytes = (size_t)g->lanes * g->lane_bytes, columns = g->lanes / g->codewords;
         uint8_t *codewords = malloc(bytes), *lanes = malloc(bytes), *back = malloc(bytes), *pair = malloc(1285);
-        cpu_level = (int)round / 5;
+        cpu_level = (int)round / 6;
         rng_fill(&rng, codewords, bytes);
         twill_pcs_distribute(rate, lanes, codewords);
         for (unsigned word = 0; word < g->codewords; word++)
             for (unsigned bit = 0; bit < 8 * g->codeword_bytes; bit++)
                 CHECK(model_bit(lanes + twill_pcs_lane_of(rate, word, bit / 10) * g->lane_bytes,
-                                bit / 10 / columns * 10 + bit % 10) == model_bit(codewords + 680 * word, bit));
+                                (rate == TWILL_PCS_1600G ? bit / 160 * 4 + word : bit / 10 / columns) * 10 +
+                                    bit % 10) == model_bit(codewords + 680 * word, bit));
         twill_pcs_collect(rate, back, lanes);
         CHECK(!memcmp(back, codewords, bytes));
         if (g->codewords == 2) {
@@ -123,6 +159,30 @@ Test(stages, multiplexing_takes_one_bit_of_each_lane_in_turn)
         for (size_t bit = 0; bit < 8 * bytes * ways; bit++)
             CHECK(model_bit(physical, bit) == model_bit(lanes[bit % ways], bit / ways));
         twill_pcs_demultiplex(back, physical, ways, bytes);
+        for (unsigned i = 0; i < ways; i++) {
+            CHECK(!memcmp(back[i], lanes[i], bytes));
+            free(lanes[i]), free(back[i]);
+        }
+        free(physical);
+    }
+}
+
+Test(stages, symbol_multiplexing_takes_a_turn_of_each_lane)
+{
+    struct rng rng = {5};
+    for (unsigned round = 0; round < 80; round++) {
+        unsigned ways = 2 + round % 4 * 2, turn = round / 4 % 2 ? 40 : 20;
+        size_t bytes = 5 * (size_t)(1 + round / 8 * 4);
+        uint8_t *lanes[8], *back[8], *physical = malloc(ways * bytes);
+        for (unsigned i = 0; i < ways; i++) {
+            rng_fill(&rng, lanes[i] = malloc(bytes), bytes);
+            back[i] = malloc(bytes);
+        }
+        twill_pcs_multiplex_symbols(physical, (const uint8_t *const *)lanes, ways, turn / 10, bytes);
+        for (size_t bit = 0; bit < 8 * bytes * ways; bit++)
+            CHECK(model_bit(physical, bit) ==
+                  model_bit(lanes[bit / turn % ways], bit / turn / ways * turn + bit % turn));
+        twill_pcs_demultiplex_symbols(back, physical, ways, turn / 10, bytes);
         for (unsigned i = 0; i < ways; i++) {
             CHECK(!memcmp(back[i], lanes[i], bytes));
             free(lanes[i]), free(back[i]);
@@ -178,7 +238,7 @@ Test(transmitter, matches_the_bit_serial_model_at_every_rate_and_width)
     static struct pcs_model model = {.headers = headers, .payloads = payloads};
     struct rng rng = {3};
     unsigned widths = 0;
-    for (enum twill_pcs_rate rate = 0; rate <= TWILL_PCS_800G; rate++) {
+    for (enum twill_pcs_rate rate = 0; rate <= TWILL_PCS_1600G; rate++) {
         for (uint32_t lanes = 1; lanes <= 32; lanes++) {
             model.config = random_config(&rng, rate, lanes);
             if (twill_pcs_config_check(&model.config))
@@ -193,7 +253,7 @@ Test(transmitter, matches_the_bit_serial_model_at_every_rate_and_width)
             widths++;
         }
     }
-    CHECK_EQ(widths, 1 + 1 + 3 + 6 + 5 * 3);
+    CHECK_EQ(widths, 1 + 1 + 3 + 6 + 2 * 3 + 3 * 4 + 2);
 }
 
 /* Sends the next step of seeded blocks, of which one in eight is a control block. */
@@ -276,12 +336,25 @@ Test(transmitter, frames_give_the_lanes_of_their_blocks)
 Test(config, presets_have_the_standards_periods_and_800g_shares_each_lane_between_flows)
 {
     const uint32_t blocks_a_period[] = {4 * 16384, 20 * 16384, 20 * 16384, 20 * 16384,
-                                        4 * 81920, 4 * 163840, 8 * 163840};
-    for (enum twill_pcs_rate rate = TWILL_PCS_40G; rate <= TWILL_PCS_800G; rate++)
+                                        4 * 81920, 4 * 163840, 8 * 163840, 8 * 327680};
+    for (enum twill_pcs_rate rate = TWILL_PCS_40G; rate <= TWILL_PCS_1600G; rate++)
         CHECK_EQ(twill_pcs_config_ethernet(rate, 0).marker_period_steps * twill_pcs_geometry_of(rate)->step_blocks,
                  blocks_a_period[rate - TWILL_PCS_40G]);
     CHECK(!memcmp(twill_pcs_config_ethernet(TWILL_PCS_800G, 8).lane_order, (uint8_t[]){0, 1, 16, 17, 2, 3, 18, 19}, 8));
     CHECK(!memcmp(twill_pcs_config_ethernet(TWILL_PCS_800G, 16).lane_order, (uint8_t[]){0, 16, 1, 17}, 4));
+}
+
+Test(config, only_four_lanes_of_100g_copy_the_marker_of_lane_16)
+{
+    uint8_t table[32][15], physical[680];
+    model_read_markers(table, "100G");
+    for (uint32_t lanes = 1; lanes <= 4; lanes *= 2) {
+        CHECK(!twill_pcs_tx_init(&tx, twill_pcs_config_ethernet(TWILL_PCS_100G_RS544, lanes)));
+        twill_pcs_tx_idle_step(&tx, physical, sizeof physical / lanes);
+        for (size_t i = 0; i < 4; i++)
+            CHECK(!memcmp(tx.stages.lanes + 170 * i + 32, table[lanes == 4 ? 16 : 16 + i], 3));
+    }
+    CHECK(!twill_pcs_config_ethernet(TWILL_PCS_100G_RS544, 0).own_last_markers);
 }
 
 static void check_refused(struct twill_pcs_config config, enum twill_pcs_error error)
@@ -301,8 +374,9 @@ static void check_refused(struct twill_pcs_config config, enum twill_pcs_error e
 
 Test(config, a_bad_one_is_named_and_changes_nothing)
 {
-    check_refused(twill_pcs_config_ethernet((enum twill_pcs_rate)9, 1), TWILL_PCS_ERR_RATE);
-    check_refused(twill_pcs_config_ethernet(TWILL_PCS_800G, 4), TWILL_PCS_ERR_LANES);
+    check_refused(twill_pcs_config_ethernet((enum twill_pcs_rate)10, 1), TWILL_PCS_ERR_RATE);
+    check_refused(twill_pcs_config_ethernet(TWILL_PCS_800G, 2), TWILL_PCS_ERR_LANES);
+    check_refused(twill_pcs_config_ethernet(TWILL_PCS_1600G, 4), TWILL_PCS_ERR_LANES);
     CHECK_REFUSED(physical_lanes, 0, TWILL_PCS_ERR_LANES);
     CHECK_REFUSED(physical_lanes, 5, TWILL_PCS_ERR_LANES);
     CHECK_REFUSED(physical_lanes, 32, TWILL_PCS_ERR_LANES);

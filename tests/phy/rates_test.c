@@ -34,6 +34,8 @@ Test(rates, published_figures)
         {"400G-16", 26562500000, 26562500000, 400000000000, TWILL_RATES_256B257B, TWILL_RATES_FEC_RS544},
         {"400G-8", 53125000000, 26562500000, 400000000000, TWILL_RATES_256B257B, TWILL_RATES_FEC_RS544},
         {"800G-8", 106250000000, 53125000000, 800000000000, TWILL_RATES_256B257B, TWILL_RATES_FEC_RS544},
+        {"1600G-8", 212500000000, 106250000000, 1600000000000, TWILL_RATES_256B257B, TWILL_RATES_FEC_RS544},
+        {"1600G-16", 106250000000, 53125000000, 1600000000000, TWILL_RATES_256B257B, TWILL_RATES_FEC_RS544},
         {"800G-4", 212500000000, 106250000000, 800000000000, TWILL_RATES_256B257B, TWILL_RATES_FEC_RS544},
     };
     for (size_t i = 0; i < COUNT_OF(links); i++) {
@@ -88,16 +90,17 @@ Test(rates, every_link_has_a_name_and_exact_times)
             ethernet++;
         }
     }
-    CHECK(infiniband == 50 && ethernet == 19);
+    CHECK(infiniband == 50 && ethernet == 21);
 }
 
 Test(rates, other_spellings)
 {
     static const char *const names[][2] = {
-        {"EDR", "4xEDR"},     {" 4X edr\r\n", "4xEDR"},   {"HDR100", "2xHDR"},        {"2xHDR100", "2xHDR"},
-        {"NDR200", "2xNDR"},  {"XDR400", "2xXDR"},        {"xdr800", "4xXDR"},        {"NDR800", "8xNDR"},
-        {"FDR10", "4xFDR10"}, {"1xxdr", "1xXDR"},         {"100GbE", "100G-4"},       {"400g", "400G-8"},
-        {"800G", "800G-8"},   {"100GBASE-CR2", "100G-2"}, {"100GBASE-KR1", "100G-1"}, {"25GBASE-KR", "25G-1"}};
+        {"EDR", "4xEDR"},     {" 4X edr\r\n", "4xEDR"},   {"HDR100", "2xHDR"},         {"2xHDR100", "2xHDR"},
+        {"NDR200", "2xNDR"},  {"XDR400", "2xXDR"},        {"xdr800", "4xXDR"},         {"NDR800", "8xNDR"},
+        {"FDR10", "4xFDR10"}, {"1xxdr", "1xXDR"},         {"100GbE", "100G-4"},        {"400g", "400G-8"},
+        {"1.6T", "1600G-8"},  {"1.6tbe", "1600G-8"},      {"1.6TBASE-CR8", "1600G-8"}, {"1.6T-16", "1600G-16"},
+        {"800G", "800G-8"},   {"100GBASE-CR2", "100G-2"}, {"100GBASE-KR1", "100G-1"},  {"25GBASE-KR", "25G-1"}};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         CHECKF(!strcmp(named(names[i][0]).name, names[i][1]), "%s", names[i][0]);
 }
@@ -118,8 +121,8 @@ Test(rates, bad_names_have_their_cause)
     check_refused(TWILL_RATES_ERR_NAME,
                   (const char *const[]){"", " ", "4", "4x", "4xED", "0xEDR", "xEDR", "4EDR", "4xEDRs", "FDR100", "HDR0",
                                         "100G-", "100G-0", "100GBASE-CR0", "100G-4x", "4294967300xEDR", NULL});
-    check_refused(TWILL_RATES_ERR_LANES,
-                  (const char *const[]){"3xEDR", "HDR150", "HDR10", "4xHDR100", "800G-2", "400GBASE-CR", NULL});
+    check_refused(TWILL_RATES_ERR_LANES, (const char *const[]){"3xEDR", "HDR150", "HDR10", "4xHDR100", "800G-2",
+                                                               "1.6T-4", "400GBASE-CR", NULL});
     check_refused(TWILL_RATES_ERR_SPEED, (const char *const[]){"1G", "300G-4", NULL});
 }
 

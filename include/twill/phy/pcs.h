@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/phy/pcs.h 0.2: the Ethernet physical coding sublayer (PCS) from 10G to 800G, frames to lanes and back.
+ * twill/phy/pcs.h 0.2: the Ethernet physical coding sublayer (PCS) from 10G to 1.6T, frames to lanes and back.
  *
  * A bit-exact model for checking RTL and for error-rate studies. This file only gathers the parts:
  *
  * pcs_config.h   rates, options, the step and its stages; read it first
  * pcs_tx.h       the transmitter
  * pcs_rx.h       the receiver and its counters
- * pcs_channel.h  a cable with crossed lanes, skew, slips and bit errors
- * pcs_markers.h, pcs_symbols.h, pcs_mux.h, pcs_align.h   single stages
+ * pcs_channel.h  a cable with crossed lanes, skew, slips, bit errors and bursts
+ * pcs_markers.h, pcs_symbols.h, pcs_mux.h, pcs_symbol_mux.h, pcs_align.h   single stages
  *
  *     static struct twill_pcs_tx tx;
  *     static struct twill_pcs_rx rx;
@@ -30,12 +30,13 @@
  *     }
  *     assert(frame.bytes == 5 && rx.counters.symbol_error_histogram[1] == 1);
  *
- * Physical lanes are packed bits, of up to 100G each; pam4.h turns them into symbols or samples. The multiplexing and
- * inner FEC of 200G lanes are left out for want of a source. These are Ethernet's formats: InfiniBand shares the
- * scrambler and the Reed-Solomon codes, but its own block types and markers were not at hand.
+ * Physical lanes are packed bits, of up to 200G each; pam4.h turns them into symbols or samples. 1.6T and lanes of 200G
+ * follow drafts, in part by inference; hamming.h has the inner code that some such lanes add. These are Ethernet's
+ * formats: InfiniBand shares the scrambler and the Reed-Solomon codes, but its own blocks and markers were not at hand.
  *
- * Needs: pcs_channel.h, pcs_rx.h, pcs_tx.h, pcs_align.h, pcs_markers.h, pcs_mux.h, pcs_symbols.h, pcs_config.h,
- * 64b66b.h, 256b257b.h, rsfec.h. Threads: one per struct. Knobs: TWILL_API, TWILL_ASSERT, TWILL_SIMD, TWILL_CPU_HAS.
+ * Needs: pcs_channel.h, pcs_rx.h, pcs_tx.h, pcs_align.h, pcs_markers.h, pcs_mux.h, pcs_symbol_mux.h, pcs_symbols.h,
+ * pcs_config.h, 64b66b.h, 256b257b.h, rsfec.h. Threads: one per struct.
+ * Knobs: TWILL_API, TWILL_ASSERT, TWILL_SIMD, TWILL_CPU_HAS.
  */
 #ifndef TWILL_PHY_PCS_H
 #define TWILL_PHY_PCS_H 200

@@ -4,6 +4,7 @@
  *
  * Physical lanes are split into slots, one for each PCS lane. A slot is searched at every bit offset, and locks on two
  * markers of one lane a period apart. When all slots hold different lanes within the skew limit, steps come out.
+ * A lane of 200G is first searched for where its turns begin, and its even PCS lanes wait for the delayed odd ones.
  *
  *     static struct twill_pcs_aligner aligner;
  *     static uint8_t physical[4][TWILL_PCS_MAX_STEP_BYTES], lanes[TWILL_PCS_MAX_STEP_BYTES];
@@ -23,14 +24,16 @@
  *
  * A slot gives up after 4 bad markers in a row, or 5 under FEC; the latter number is from memory of the standard.
  *
- * Needs: pcs_markers.h, pcs_mux.h, pcs_config.h, 64b66b.h. Threads: one per struct. Knobs: those of 64b66b.h.
+ * Needs: pcs_markers.h, pcs_mux.h, pcs_symbol_mux.h, pcs_symbols.h, pcs_config.h, 64b66b.h. Threads: one per struct.
+ * Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_ALIGN_H
 #define TWILL_PHY_PCS_ALIGN_H 200
 
 #include "pcs_markers.h"
 #include "pcs_mux.h"
-#if TWILL_PHY_PCS_MARKERS_H + 0 != 200 || TWILL_PHY_PCS_MUX_H + 0 != 200 || \
+#include "pcs_symbol_mux.h"
+#if TWILL_PHY_PCS_MARKERS_H + 0 != 200 || TWILL_PHY_PCS_MUX_H + 0 != 200 || TWILL_PHY_PCS_SYMBOL_MUX_H + 0 != 200 || \
     (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
 #error "twill: pcs_align.h 0.2 is mixed with a file of another release"
 #endif
@@ -42,7 +45,8 @@ enum twill_pcs_alignment {
     TWILL_PCS_ALIGNED = 3
 };
 
-/* With m PCS lanes on each physical lane, slot p m + i is every m-th bit of physical lane p, from bit i on. */
+/* With m PCS lanes on each physical lane, slot p m + i is every m-th bit of physical lane p, from bit i on. On a
+ * 200G lane it is every m-th turn. */
 struct twill_pcs_slot {
     bool locked;
     uint8_t lane;       /* the PCS lane that it carries, if locked */
@@ -50,7 +54,8 @@ struct twill_pcs_slot {
 
     bool found_;
     uint8_t bad_in_a_row_;
-    uint64_t next_bit_; /* where to search on, or where the next marker is due */
+    uint16_t wait_bits_; /* by which the lane that was found is held back */
+    uint64_t next_bit_;  /* where to search on, or where the next marker is due after that wait */
 };
 
 struct twill_pcs_aligner_counters {
@@ -62,7 +67,7 @@ enum {
     TWILL_PCS_SLOT_BYTES_ = 39 * 64 /* the longest skew and several steps; slots fall in different cache sets */
 };
 
-/* About 80 KiB. Fields that end in _ are private. */
+/* About 85 KiB. Fields that end in _ are private. */
 struct twill_pcs_aligner {
     enum twill_pcs_alignment alignment;
     bool has_markers; /* the step that came out last opens with markers */
@@ -74,8 +79,14 @@ struct twill_pcs_aligner {
     uint64_t first_bit_; /* of the buffers. Positions count the bits of a slot since init. */
     uint64_t due_bit_;   /* the earliest next_bit_ */
     uint64_t read_bit_;  /* of the earliest slot, while aligned */
-    uint32_t buffered_bytes_;
-    uint8_t buffers_[TWILL_PCS_MAX_LANES][TWILL_PCS_SLOT_BYTES_];
+    uint32_t buffered_bytes_, slot_bytes_;
+    uint8_t buffers_[TWILL_PCS_MAX_LANES * TWILL_PCS_SLOT_BYTES_];
+
+    /* On 200G lanes, of which there are at most eight. */
+    struct twill_pcs_turns_ turns_;
+    uint8_t first_turn_bits_[8];
+    uint8_t unsplit_[8 * TWILL_PCS_LOOK_AHEAD_BYTES_ + TWILL_PCS_MAX_STEP_BYTES];
+    uint8_t shifted_[TWILL_PCS_MAX_STEP_BYTES / 2];
 };
 
 /* For 40G and up; the rates below have one lane and no markers. */
@@ -141,7 +152,14 @@ TWILL_API enum twill_pcs_error twill_pcs_aligner_init(struct twill_pcs_aligner *
     aligner->ways_ = geometry->lanes / config.physical_lanes;
     aligner->period_steps_ = config.marker_period_steps;
     aligner->skew_limit_bits_ = twill_pcs_skew_limit_bits(&config);
+    aligner->slot_bytes_ = (geometry->clause == 175 ? 2u : 1u) * TWILL_PCS_SLOT_BYTES_;
+    aligner->turns_ = twill_pcs_turns_of_(&config);
     return TWILL_PCS_OK;
+}
+
+TWILL_INLINE_ uint8_t *twill_pcs_slot_buffer_(struct twill_pcs_aligner *aligner, size_t slot)
+{
+    return aligner->buffers_ + slot * aligner->slot_bytes_;
 }
 
 TWILL_PRIVATE uint64_t twill_pcs_end_bit_(const struct twill_pcs_aligner *aligner)
@@ -149,14 +167,21 @@ TWILL_PRIVATE uint64_t twill_pcs_end_bit_(const struct twill_pcs_aligner *aligne
     return aligner->first_bit_ + 8 * aligner->buffered_bytes_;
 }
 
+/* Sets some slots searching in the input to come. */
+TWILL_PRIVATE void twill_pcs_clear_slots_(struct twill_pcs_aligner *aligner, size_t first, size_t count)
+{
+    __builtin_memset(aligner->slot_states + first, 0, count * sizeof aligner->slot_states[0]);
+    for (size_t i = first; i < first + count; i++)
+        aligner->slot_states[i].next_bit_ = twill_pcs_end_bit_(aligner);
+    if (aligner->due_bit_ > twill_pcs_end_bit_(aligner))
+        aligner->due_bit_ = twill_pcs_end_bit_(aligner);
+}
+
 TWILL_API void twill_pcs_aligner_restart(struct twill_pcs_aligner *aligner)
 {
     aligner->counters.losses += aligner->alignment == TWILL_PCS_ALIGNED;
     aligner->alignment = TWILL_PCS_SEARCHING;
-    aligner->due_bit_ = twill_pcs_end_bit_(aligner);
-    __builtin_memset(aligner->slot_states, 0, sizeof aligner->slot_states);
-    for (unsigned i = 0; i < TWILL_PCS_MAX_LANES; i++)
-        aligner->slot_states[i].next_bit_ = aligner->due_bit_;
+    twill_pcs_clear_slots_(aligner, 0, TWILL_PCS_MAX_LANES);
 }
 
 /* Drops the bytes that can no longer matter: those read, or those too old to hold a marker within the skew limit. */
@@ -166,23 +191,50 @@ TWILL_PRIVATE void twill_pcs_make_room_(struct twill_pcs_aligner *aligner, const
              keep_bits = aligner->skew_limit_bits_ + marker_bits;
     if (aligner->alignment == TWILL_PCS_ALIGNED)
         keep_bits = (uint32_t)(twill_pcs_end_bit_(aligner) - aligner->read_bit_) + marker_bits;
-    uint32_t keep = (keep_bits + 7) / 8, drop = aligner->buffered_bytes_ - keep;
+    uint32_t keep = (keep_bits + aligner->turns_.odd_delay_bits + 7) / 8, drop = aligner->buffered_bytes_ - keep;
     for (uint32_t i = 0; i < geometry->lanes; i++)
-        __builtin_memmove(aligner->buffers_[i], aligner->buffers_[i] + drop, keep);
+        __builtin_memmove(twill_pcs_slot_buffer_(aligner, i), twill_pcs_slot_buffer_(aligner, i) + drop, keep);
     aligner->first_bit_ += 8 * drop;
     aligner->buffered_bytes_ = keep;
+}
+
+/* Splits physical lane p, of 200G, into its slots. That lags behind the input, so that the marker which shows where
+ * turns begin is itself split rightly. */
+TWILL_PRIVATE void twill_pcs_take_in_turns_(struct twill_pcs_aligner *aligner, size_t p, uint8_t *const *slots,
+                                            const uint8_t *physical, size_t lane_bytes)
+{
+    size_t ways = aligner->ways_, bytes = ways * lane_bytes;
+    uint8_t *unsplit = aligner->unsplit_ + p * (TWILL_PCS_LOOK_AHEAD_BYTES_ + bytes);
+    __builtin_memcpy(unsplit, unsplit + bytes, TWILL_PCS_LOOK_AHEAD_BYTES_);
+    __builtin_memcpy(unsplit + TWILL_PCS_LOOK_AHEAD_BYTES_, physical, bytes);
+
+    bool all_found = true;
+    for (size_t i = p * ways; i < (p + 1) * ways; i++)
+        all_found &= aligner->slot_states[i].found_;
+    int first_bit = all_found ? -1 : twill_pcs_find_turns_(aligner->rate_, unsplit, 8 * bytes);
+    if (first_bit >= 0 && first_bit != aligner->first_turn_bits_[p]) {
+        aligner->first_turn_bits_[p] = (uint8_t)first_bit;
+        twill_pcs_clear_slots_(aligner, p * ways, ways); /* markers can pass in turns that are a few bits off */
+    }
+    twill_pcs_shift_down_(aligner->shifted_, unsplit + aligner->first_turn_bits_[p] / 8,
+                          aligner->first_turn_bits_[p] % 8u, bytes);
+    twill_pcs_demultiplex_symbols(slots, aligner->shifted_, aligner->ways_, aligner->turns_.turn_bits / 10, lane_bytes);
 }
 
 TWILL_PRIVATE void twill_pcs_take_in_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry,
                                       const uint8_t *physical, size_t stride)
 {
-    if (aligner->buffered_bytes_ + geometry->lane_bytes + 8 > TWILL_PCS_SLOT_BYTES_) /* 8: windows read past the end */
+    if (aligner->buffered_bytes_ + geometry->lane_bytes + 8 > aligner->slot_bytes_) /* 8: windows read past the end */
         twill_pcs_make_room_(aligner, geometry);
     uint8_t *ends[TWILL_PCS_MAX_LANES];
     for (uint32_t i = 0; i < geometry->lanes; i++)
-        ends[i] = aligner->buffers_[i] + aligner->buffered_bytes_;
-    for (size_t i = 0, p = 0; i < geometry->lanes; i += aligner->ways_, p++)
-        twill_pcs_demultiplex(ends + i, physical + p * stride, aligner->ways_, geometry->lane_bytes);
+        ends[i] = twill_pcs_slot_buffer_(aligner, i) + aligner->buffered_bytes_;
+    for (size_t i = 0, p = 0; i < geometry->lanes; i += aligner->ways_, p++) {
+        if (aligner->turns_.turn_bits)
+            twill_pcs_take_in_turns_(aligner, p, ends + i, physical + p * stride, geometry->lane_bytes);
+        else
+            twill_pcs_demultiplex(ends + i, physical + p * stride, aligner->ways_, geometry->lane_bytes);
+    }
     aligner->buffered_bytes_ += geometry->lane_bytes;
 }
 
@@ -205,12 +257,13 @@ TWILL_PRIVATE bool twill_pcs_follow_slot_(struct twill_pcs_aligner *aligner, con
                                           uint32_t index)
 {
     struct twill_pcs_slot *slot = &aligner->slot_states[index];
-    const uint8_t *bytes = aligner->buffers_[index];
+    const uint8_t *bytes = twill_pcs_slot_buffer_(aligner, index);
     size_t at = (size_t)(slot->next_bit_ - aligner->first_bit_);
     size_t last = 8 * aligner->buffered_bytes_ - twill_pcs_marker_bits_(geometry->clause);
     if (at > last)
         return false;
 
+    at -= slot->wait_bits_;
     if (slot->found_ && twill_pcs_marker_lane_(aligner->rate_, bytes, at) == slot->lane) {
         slot->locked = true;
         slot->bad_in_a_row_ = 0;
@@ -222,8 +275,10 @@ TWILL_PRIVATE bool twill_pcs_follow_slot_(struct twill_pcs_aligner *aligner, con
         int lane = twill_pcs_search_(aligner->rate_, bytes, &at, last);
         slot->found_ = lane >= 0;
         slot->lane = (uint8_t)(slot->found_ ? lane : 0);
+        slot->wait_bits_ = (uint16_t)(slot->found_ && lane % 2 == 0 ? aligner->turns_.odd_delay_bits : 0);
     }
-    slot->next_bit_ = aligner->first_bit_ + at + (slot->found_ ? aligner->period_steps_ * 8 * geometry->lane_bytes : 0);
+    slot->next_bit_ = aligner->first_bit_ + at + slot->wait_bits_ +
+                      (slot->found_ ? aligner->period_steps_ * 8 * geometry->lane_bytes : 0);
     return slot->found_;
 }
 
@@ -282,8 +337,8 @@ TWILL_API bool twill_pcs_aligner_step(struct twill_pcs_aligner *aligner, uint8_t
         if (earliest + aligner->slot_states[i].skew_bits + 8 * bytes > 8 * aligner->buffered_bytes_)
             return false;
     for (uint32_t i = 0; i < geometry->lanes; i++) {
-        size_t at = earliest + aligner->slot_states[i].skew_bits;
-        twill_pcs_shift_down_(lanes + aligner->slot_states[i].lane * bytes, aligner->buffers_[i] + at / 8,
+        size_t at = earliest + aligner->slot_states[i].skew_bits - aligner->slot_states[i].wait_bits_;
+        twill_pcs_shift_down_(lanes + aligner->slot_states[i].lane * bytes, twill_pcs_slot_buffer_(aligner, i) + at / 8,
                               (unsigned)(at % 8), bytes);
     }
     aligner->read_bit_ += 8 * bytes;

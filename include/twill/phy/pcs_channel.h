@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/phy/pcs_channel.h 0.2: a digital cable for tests: crossed lanes, skew, slips and random bit errors.
+ * twill/phy/pcs_channel.h 0.2: a digital cable for tests: crossed lanes, skew, slips, bit errors and bursts.
  *
  *     static struct twill_pcs_channel channel;
  *     struct twill_pcs_channel_config config = twill_pcs_channel_config_straight(2);
@@ -31,6 +31,10 @@ struct twill_pcs_channel_config {
     uint32_t delay_bits[TWILL_PCS_MAX_LANES]; /* by output lane, which begins with so many zeros */
     uint32_t bit_errors_ppb;                  /* independent errors in each 10^9 bits, up to half of them */
     uint64_t seed;                            /* of those errors */
+
+    /* The chance, up to 99%, that an error spreads to one bit of the next PAM4 symbol, and so on, as it does in a
+     * decision-feedback equalizer: 750,000,000 for a tap of 1. bit_errors_ppb then counts the starts of bursts. */
+    uint32_t burst_ppb;
 };
 
 struct twill_pcs_channel_counters {
@@ -87,13 +91,19 @@ TWILL_PRIVATE uint64_t twill_pcs_times_(uint64_t a, uint64_t b)
     return (a >> 32) * (b >> 32) + ((a >> 32) * (uint32_t)b >> 32) + ((b >> 32) * (uint32_t)a >> 32);
 }
 
+/* SplitMix64. */
+TWILL_PRIVATE uint64_t twill_pcs_draw_(struct twill_pcs_wire_ *wire)
+{
+    uint64_t random = wire->random += 0x9e3779b97f4a7c15u;
+    random = (random ^ random >> 30) * 0xbf58476d1ce4e5b9u;
+    random = (random ^ random >> 27) * 0x94d049bb133111ebu;
+    return random ^ random >> 31;
+}
+
 /* Draws the number of right bits before the next error: the most whose chance to survive beats a random fraction. */
 TWILL_PRIVATE uint64_t twill_pcs_draw_gap_(const struct twill_pcs_channel *channel, struct twill_pcs_wire_ *wire)
 {
-    uint64_t random = wire->random += 0x9e3779b97f4a7c15u, chance = ~(uint64_t)0, gap = 0; /* SplitMix64 */
-    random = (random ^ random >> 30) * 0xbf58476d1ce4e5b9u;
-    random = (random ^ random >> 27) * 0x94d049bb133111ebu;
-    random ^= random >> 31;
+    uint64_t random = twill_pcs_draw_(wire), chance = ~(uint64_t)0, gap = 0;
     for (unsigned i = TWILL_PCS_GAP_BITS_; i--;) {
         uint64_t longer = twill_pcs_times_(chance, channel->survival_[i]);
         if (longer > random) {
@@ -102,6 +112,18 @@ TWILL_PRIVATE uint64_t twill_pcs_draw_gap_(const struct twill_pcs_channel *chann
         }
     }
     return gap;
+}
+
+/* The place of the error after the one at bit `at`. */
+TWILL_PRIVATE uint64_t twill_pcs_next_error_(const struct twill_pcs_channel *channel, struct twill_pcs_wire_ *wire,
+                                             uint64_t at)
+{
+    if (!channel->config_.burst_ppb)
+        return at + 1 + twill_pcs_draw_gap_(channel, wire);
+    uint64_t random = twill_pcs_draw_(wire), next_symbol = (at | 1) + 1;
+    if ((random >> 32) * 1000000000 >> 32 < channel->config_.burst_ppb)
+        return next_symbol + (random & 1);
+    return next_symbol + twill_pcs_draw_gap_(channel, wire);
 }
 
 TWILL_API enum twill_pcs_error twill_pcs_channel_init(struct twill_pcs_channel *channel,
@@ -115,7 +137,7 @@ TWILL_API enum twill_pcs_error twill_pcs_channel_init(struct twill_pcs_channel *
         if (config.delay_bits[i] > TWILL_PCS_CHANNEL_MAX_DELAY_BITS)
             return TWILL_PCS_ERR_SKEW;
     }
-    if (config.bit_errors_ppb > 500000000)
+    if (config.bit_errors_ppb > 500000000 || config.burst_ppb > 990000000)
         return TWILL_PCS_ERR_ERROR_RATE;
 
     __builtin_memset(channel, 0, sizeof *channel);
@@ -164,7 +186,8 @@ TWILL_API void twill_pcs_channel_pass(struct twill_pcs_channel *channel, uint8_t
                          in + config->source_lane[lane] * stride, bytes);
         if (!config->bit_errors_ppb)
             continue;
-        for (; wire->until_error / 8 < bytes; wire->until_error += 1 + twill_pcs_draw_gap_(channel, wire)) {
+        for (; wire->until_error / 8 < bytes;
+             wire->until_error = twill_pcs_next_error_(channel, wire, wire->until_error)) {
             received[wire->until_error / 8] ^= (uint8_t)(1u << wire->until_error % 8);
             channel->counters.flipped_bits++;
         }

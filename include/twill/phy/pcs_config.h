@@ -13,6 +13,7 @@
  * 200G         119     8          two codewords          160     170         2048
  * 400G         119     16         two codewords          160     85          4096
  * 800G         172     32         two in each of 2 flows 320     85          4096
+ * 1600G        175     16         two in each of 2 flows 320     170         8192      (from drafts of IEEE 802.3dj)
  *
  * Under Clause 91 "PCS lane" means here what the standard calls a FEC lane. An init of any part that refuses its config
  * leaves its struct untouched, and so unfit for use unless it was set up before.
@@ -40,7 +41,7 @@
 #define TWILL_PCS_MAX_LANES 32
 #define TWILL_PCS_MAX_STEP_BLOCKS 320
 #define TWILL_PCS_MAX_STEP_BYTES 2720 /* of all lanes together */
-#define TWILL_PCS_MAX_SKEW_BITS 8192  /* on a PCS lane */
+#define TWILL_PCS_MAX_SKEW_BITS 8192  /* on a PCS lane; 1600G takes twice as many */
 
 /* The two messages of a Clause 119 step, before they are split: 40 groups of 257 bits. */
 #define TWILL_PCS_PAIR_BYTES 1285
@@ -56,6 +57,13 @@ enum twill_pcs_rate {
     TWILL_PCS_400G = 7,
     TWILL_PCS_800G = 8
 };
+
+/* One more rate, 1.6T. It stands outside the list so that a switch over those above still draws no warning. */
+#ifdef __cplusplus
+#define TWILL_PCS_1600G static_cast<twill_pcs_rate>(9)
+#else
+#define TWILL_PCS_1600G 9
+#endif
 
 enum twill_pcs_error {
     TWILL_PCS_OK = 0,
@@ -73,17 +81,17 @@ enum twill_pcs_error {
 
 struct twill_pcs_config {
     enum twill_pcs_rate rate;
-    uint32_t physical_lanes;      /* divides the PCS lanes; at most 100G on each */
+    uint32_t physical_lanes;      /* divides the PCS lanes; at most 200G on each */
     uint32_t marker_period_steps; /* 2 to 65536 */
     uint32_t max_skew_bits;       /* between PCS lanes; see twill_pcs_skew_limit_bits() */
 
     /* Gaps, hi-BER and the scrambler's seed. */
     struct twill_64b66b_config coding;
 
-    /* The rest concerns the transmitter alone. With m PCS lanes on each physical lane, physical lane p sends a bit of
-     * each of lane_order[p m] to lane_order[p m + m - 1] in turn. */
+    /* The rest concerns the transmitter alone. With m PCS lanes on each physical lane, physical lane p sends a bit, or
+     * at 200G some symbols, of each of lane_order[p m] to lane_order[p m + m - 1] in turn. */
     uint8_t lane_order[TWILL_PCS_MAX_LANES];
-    uint64_t flow_1_scrambler_seed; /* 800G */
+    uint64_t flow_1_scrambler_seed; /* 800G and 1600G */
     uint16_t pad_seeds[2];          /* by flow: the last 9 bits of the marker pad's PRBS9, the newest in bit 8 */
     uint8_t status_bits;            /* the 3 bits that end a Clause 119 marker group, the first sent in bit 0 */
     bool own_last_markers;          /* Clause 91: lanes 17 to 19 keep their own markers, and do not copy lane 16's */
@@ -92,14 +100,16 @@ struct twill_pcs_config {
 /* The table above, and a little more. */
 struct twill_pcs_geometry {
     uint32_t clause;
-    uint32_t lanes, fewest_physical_lanes;
-    uint32_t lane_bytes;    /* of one step on one PCS lane */
-    uint32_t step_blocks;   /* 66-bit blocks in a step without markers */
-    uint32_t marker_blocks; /* how many of those the markers displace */
+    uint32_t lanes;
+    uint32_t fewest_physical_lanes; /* with bit multiplexing, which goes up to 100G a lane */
+    uint32_t lane_bytes;            /* of one step on one PCS lane */
+    uint32_t step_blocks;           /* 66-bit blocks in a step without markers */
+    uint32_t marker_blocks;         /* how many of those the markers displace */
     uint32_t flows;
     uint32_t codewords, codeword_bytes; /* in a step; 0 without FEC */
     uint32_t marker_period_steps;       /* the standard's */
-    uint32_t max_skew_bits;             /* 180 ns */
+    uint32_t max_skew_bits;             /* 180 ns; 152 ns at 1600G */
+    uint32_t physical_lanes_of_200g;    /* with symbol multiplexing; 0 below 200G */
 };
 
 /* One step at every stage, in the order of sending. A transmitter and a receiver fill in the same fields, those that
@@ -111,14 +121,15 @@ struct twill_pcs_stages {
     uint8_t headers[TWILL_PCS_MAX_STEP_BLOCKS];
     uint64_t payloads[TWILL_PCS_MAX_STEP_BLOCKS];
     uint64_t scrambled[TWILL_PCS_MAX_STEP_BLOCKS]; /* Clauses 49, 82 and 91 */
-    uint8_t transcoded[2][TWILL_PCS_PAIR_BYTES];   /* Clause 119, by flow: groups before scrambling, without markers */
-    uint8_t pairs[2][TWILL_PCS_PAIR_BYTES];        /* Clause 119, by flow: markers, then the scrambled groups */
+    uint8_t transcoded[2][TWILL_PCS_PAIR_BYTES];   /* from 200G, by flow: groups before scrambling, without markers */
+    uint8_t pairs[2][TWILL_PCS_PAIR_BYTES];        /* from 200G, by flow: markers, then the scrambled groups */
     uint8_t codewords[TWILL_PCS_MAX_STEP_BYTES];   /* end to end, codeword_bytes each */
     uint8_t lanes[TWILL_PCS_MAX_STEP_BYTES];       /* the PCS lanes in order, lane_bytes each */
 };
 
 /* The standard's values, with seeds of all ones. `physical_lanes` 0 means one for each PCS lane. The lane order is
- * ascending, except that at 800G each physical lane has both flows in equal shares. */
+ * ascending, except that at 800G each physical lane has both flows in equal shares. own_last_markers is set for
+ * RS(544,514) on two lanes or one: the standard's four_lane_pmd is its opposite. */
 TWILL_API struct twill_pcs_config twill_pcs_config_ethernet(enum twill_pcs_rate rate, uint32_t physical_lanes);
 TWILL_API enum twill_pcs_error twill_pcs_config_check(const struct twill_pcs_config *config);
 TWILL_API const char *twill_pcs_strerror(enum twill_pcs_error error);
@@ -138,16 +149,17 @@ TWILL_API uint32_t twill_pcs_skew_limit_bits(const struct twill_pcs_config *conf
 TWILL_API const struct twill_pcs_geometry *twill_pcs_geometry_of(enum twill_pcs_rate rate)
 {
     static const struct twill_pcs_geometry geometries[] = {
-        {49, 1, 1, 1056, 128, 0, 1, 0, 0, 0, 0},           /* 10G */
-        {49, 1, 1, 1056, 128, 0, 1, 0, 0, 0, 0},           /* 25G */
-        {82, 4, 1, 132, 64, 4, 1, 0, 0, 1024, 1857},       /* 40G */
-        {82, 20, 1, 132, 320, 20, 1, 0, 0, 1024, 929},     /* 100G */
-        {91, 4, 1, 165, 80, 20, 1, 1, 660, 4096, 4641},    /* 100G_RS528 */
-        {91, 4, 1, 170, 80, 20, 1, 1, 680, 4096, 4782},    /* 100G_RS544 */
-        {119, 8, 2, 170, 160, 16, 1, 2, 680, 2048, 4782},  /* 200G */
-        {119, 16, 4, 85, 160, 32, 1, 2, 680, 4096, 4782},  /* 400G */
-        {172, 32, 8, 85, 320, 64, 2, 4, 680, 4096, 4782}}; /* 800G */
-    return (unsigned)rate <= TWILL_PCS_800G ? &geometries[rate] : NULL;
+        {49, 1, 1, 1056, 128, 0, 1, 0, 0, 0, 0, 0},              /* 10G */
+        {49, 1, 1, 1056, 128, 0, 1, 0, 0, 0, 0, 0},              /* 25G */
+        {82, 4, 1, 132, 64, 4, 1, 0, 0, 1024, 1857, 0},          /* 40G */
+        {82, 20, 1, 132, 320, 20, 1, 0, 0, 1024, 929, 0},        /* 100G */
+        {91, 4, 1, 165, 80, 20, 1, 1, 660, 4096, 4641, 0},       /* 100G_RS528 */
+        {91, 4, 1, 170, 80, 20, 1, 1, 680, 4096, 4782, 0},       /* 100G_RS544 */
+        {119, 8, 2, 170, 160, 16, 1, 2, 680, 2048, 4782, 1},     /* 200G */
+        {119, 16, 4, 85, 160, 32, 1, 2, 680, 4096, 4782, 2},     /* 400G */
+        {172, 32, 8, 85, 320, 64, 2, 4, 680, 4096, 4782, 4},     /* 800G */
+        {175, 16, 16, 170, 320, 32, 2, 4, 680, 8192, 16150, 8}}; /* 1600G */
+    return (unsigned)rate < sizeof geometries / sizeof geometries[0] ? &geometries[rate] : NULL;
 }
 
 TWILL_API struct twill_pcs_config twill_pcs_config_ethernet(enum twill_pcs_rate rate, uint32_t physical_lanes)
@@ -166,8 +178,9 @@ TWILL_API struct twill_pcs_config twill_pcs_config_ethernet(enum twill_pcs_rate 
                                             : twill_64b66b_config_40g();
     config.flow_1_scrambler_seed = 0x155555555555555u; /* equal seeds would make the two flows of idles equal */
     config.pad_seeds[0] = config.pad_seeds[1] = 0x1ff;
+    config.own_last_markers = rate == TWILL_PCS_100G_RS544 && config.physical_lanes < 4;
 
-    uint32_t share = rate != TWILL_PCS_800G ? 0 : physical_lanes == 8 ? 2 : physical_lanes == 16 ? 1 : 0;
+    uint32_t share = rate != TWILL_PCS_800G || config.physical_lanes > 16 ? 0 : config.physical_lanes == 16 ? 1 : 2;
     for (uint32_t i = 0; i < geometry->lanes; i++)
         config.lane_order[i] = (uint8_t)(share ? i / share % 2 * 16 + i / (2 * share) * share + i % share : i);
     return config;
@@ -189,13 +202,15 @@ TWILL_API enum twill_pcs_error twill_pcs_config_check(const struct twill_pcs_con
     const struct twill_pcs_geometry *geometry = twill_pcs_geometry_of(config->rate);
     if (!geometry)
         return TWILL_PCS_ERR_RATE;
-    if (config->physical_lanes < geometry->fewest_physical_lanes || geometry->lanes % config->physical_lanes)
+    uint32_t fewest =
+        geometry->physical_lanes_of_200g ? geometry->physical_lanes_of_200g : geometry->fewest_physical_lanes;
+    if (config->physical_lanes < fewest || geometry->lanes % config->physical_lanes)
         return TWILL_PCS_ERR_LANES;
     if (!twill_pcs_is_permutation_(config->lane_order, geometry->lanes))
         return TWILL_PCS_ERR_LANE_ORDER;
     if (geometry->marker_blocks && (config->marker_period_steps < 2 || config->marker_period_steps > 65536))
         return TWILL_PCS_ERR_PERIOD;
-    if (config->max_skew_bits > TWILL_PCS_MAX_SKEW_BITS)
+    if (config->max_skew_bits > (geometry->clause == 175 ? 2u : 1u) * TWILL_PCS_MAX_SKEW_BITS)
         return TWILL_PCS_ERR_SKEW;
     if ((config->coding.scrambler_seed | config->flow_1_scrambler_seed) >> 58 ||
         (config->pad_seeds[0] | config->pad_seeds[1]) >> 9)
@@ -213,7 +228,7 @@ TWILL_API const char *twill_pcs_strerror(enum twill_pcs_error error)
     switch (error) {
     case TWILL_PCS_OK: return "no error";
     case TWILL_PCS_ERR_RATE: return "the rate is unknown, or has no such stage";
-    case TWILL_PCS_ERR_LANES: return "the physical lanes do not divide the PCS lanes, or would carry over 100G each";
+    case TWILL_PCS_ERR_LANES: return "the physical lanes do not divide the PCS lanes, or would carry over 200G each";
     case TWILL_PCS_ERR_LANE_ORDER: return "the lane order does not name each lane once";
     case TWILL_PCS_ERR_PERIOD: return "the marker period is not 2 to 65536 steps";
     case TWILL_PCS_ERR_SKEW: return "the skew is more than can be buffered";
@@ -221,7 +236,8 @@ TWILL_API const char *twill_pcs_strerror(enum twill_pcs_error error)
     case TWILL_PCS_ERR_STATUS: return "the status is wider than 3 bits";
     case TWILL_PCS_ERR_CODING: return "the 64b/66b config is invalid, or of the wrong clause for the rate";
     case TWILL_PCS_ERR_SYMBOL: return "a step has no such codeword, symbol or bit";
-    case TWILL_PCS_ERR_ERROR_RATE: return "the error rate is over one in two";
+    case TWILL_PCS_ERR_ERROR_RATE:
+        return "the error rate is over one in two, or a burst goes on more than 99 times in 100";
     }
     return "unknown error";
 }

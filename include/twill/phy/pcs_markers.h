@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/phy/pcs_markers.h 0.2: alignment markers (AM) and bit-interleaved parity (BIP), from 40G to 800G.
+ * twill/phy/pcs_markers.h 0.2: alignment markers (AM) and bit-interleaved parity (BIP), from 40G to 1.6T.
  *
  * Every PCS lane carries a marker once a period. It names the lane and fixes a moment that all lanes share.
  *
@@ -11,7 +11,8 @@
  *
  * The values are those of IEEE 802.3 Tables 82-2, 82-3, 119-1, 119-2, 172-2 and 172-3, as other implementations have
  * them; 800G and lane 0 of 200G have one source each. From memory of the standard: Clause 91's five pad bits, and the
- * three wrong nibbles that a marker under FEC may have.
+ * three wrong nibbles that a marker under FEC may have. Those of 1.6T match RTL that follows a draft of Clause 175, but
+ * how its two flows share the PRBS9 of the pad is not known: here each has its own.
  *
  * Needs: pcs_config.h, 64b66b.h. Threads: one per struct. Knobs: those of 64b66b.h.
  */
@@ -42,12 +43,13 @@ TWILL_API uint8_t twill_pcs_bip_take(struct twill_pcs_bip *bip, unsigned lane);
 /* The payload of a marker at 40G (lanes 0 to 3) or at any 100G rate (0 to 19). Its header is a control header. */
 TWILL_API uint64_t twill_pcs_marker_82(enum twill_pcs_rate rate, unsigned lane, uint8_t bip3);
 
-/* The octets of a marker at 200G, 400G or 800G, in wire order. */
+/* The octets of a marker from 200G up, in wire order. */
 TWILL_API void twill_pcs_marker_119(enum twill_pcs_rate rate, uint8_t marker[TWILL_PCS_MARKER_119_BYTES],
                                     unsigned lane);
 
 /* The marker groups that open a message. Each clears the rest of its last byte. Clause 91's has 1285 bits, and its pad
- * alternates with `odd`. Clause 119's has 1028 at 200G and else 2056, and advances the PRBS9 in `*pad_state`. */
+ * alternates with `odd`. Clause 119's has 1028 at 200G and 1.6T and else 2056, and advances the PRBS9 in `*pad_state`.
+ * At 1.6T only flow 1 has the status bits. */
 TWILL_API void twill_pcs_marker_group_91(uint8_t *message, const uint8_t bip3s[TWILL_PCS_MAX_BIP_LANES], bool odd,
                                          bool own_last_markers);
 TWILL_API void twill_pcs_marker_group_119(enum twill_pcs_rate rate, uint8_t *pair, unsigned flow, uint16_t *pad_state,
@@ -122,7 +124,10 @@ TWILL_PRIVATE uint64_t twill_pcs_marker_119_half_(enum twill_pcs_rate rate, unsi
     uint64_t row = rows[rate == TWILL_PCS_200G && lane == 0 ? 16 : lane % 16];
     if (!second)
         return twill_pcs_with_inverse_(TWILL_PCS_COMMON_MARKER_, (uint8_t)row) << 8 >> 8 | row >> 8 << 56;
-    uint32_t inverted = rate != TWILL_PCS_800G ? 0 : lane < 16 ? 0x0000ffu : 0xffff00u;
+    uint32_t inverted = rate == TWILL_PCS_1600G  ? 0xffffffu
+                        : rate != TWILL_PCS_800G ? 0
+                        : lane < 16              ? 0x0000ffu
+                                                 : 0xffff00u;
     return twill_pcs_with_inverse_((uint32_t)(row >> 16) ^ inverted, (uint8_t) ~(row >> 8));
 }
 
@@ -162,26 +167,43 @@ TWILL_PRIVATE uint8_t twill_pcs_bip3_in_group_91_(const uint8_t *message, unsign
 
 TWILL_PRIVATE unsigned twill_pcs_group_119_bits_(enum twill_pcs_rate rate)
 {
-    return rate == TWILL_PCS_200G ? 1028 : 2056;
+    return rate == TWILL_PCS_200G || rate == TWILL_PCS_1600G ? 1028 : 2056;
+}
+
+TWILL_PRIVATE bool twill_pcs_flow_has_status_(enum twill_pcs_rate rate, unsigned flow)
+{
+    return rate != TWILL_PCS_1600G || flow == 1;
+}
+
+/* Puts one lane's marker where distribution will bring it out whole. */
+TWILL_PRIVATE void twill_pcs_place_marker_119_(enum twill_pcs_rate rate, uint8_t *pair, unsigned flow, unsigned lane,
+                                               unsigned lanes)
+{
+    uint8_t marker[TWILL_PCS_MARKER_119_BYTES];
+    twill_pcs_marker_119(rate, marker, rate == TWILL_PCS_800G ? 16 * flow + lane : lane);
+    for (unsigned row = 0; row < 12; row++) {
+        unsigned symbol = twill_pcs_field_(marker, 10 * row, 10);
+        if (rate != TWILL_PCS_1600G) /* odd rows swap neighbours */
+            twill_pcs_flip_(pair, 10 * (lanes * row + (lane ^ row % 2)), symbol);
+        else if (row / 2 % 2 == flow) /* the rows are of codewords A, B, C and D in turn */
+            twill_pcs_flip_(pair, 10 * (2 * (lanes * (row / 4) + lane) + row % 2), symbol);
+    }
 }
 
 TWILL_API void twill_pcs_marker_group_119(enum twill_pcs_rate rate, uint8_t *pair, unsigned flow, uint16_t *pad_state,
                                           unsigned status_bits)
 {
     unsigned lanes = rate == TWILL_PCS_200G ? 8 : 16, bits = twill_pcs_group_119_bits_(rate);
+    bool has_status = twill_pcs_flow_has_status_(rate, flow);
     __builtin_memset(pair, 0, (bits + 7) / 8);
-    for (unsigned lane = 0; lane < lanes; lane++) {
-        uint8_t marker[TWILL_PCS_MARKER_119_BYTES];
-        twill_pcs_marker_119(rate, marker, 16 * flow + lane);
-        for (unsigned row = 0; row < 12; row++) /* odd rows swap neighbours, which distribution swaps back */
-            twill_pcs_flip_(pair, 10 * (lanes * row + (lane ^ row % 2)), twill_pcs_field_(marker, 10 * row, 10));
-    }
-    for (unsigned at = 120 * lanes; at < bits - 3; at++) {
+    for (unsigned lane = 0; lane < lanes; lane++)
+        twill_pcs_place_marker_119_(rate, pair, flow, lane, lanes);
+    for (unsigned at = bits / 1028 * 960; at < bits - (has_status ? 3 : 0); at++) {
         unsigned bit = (*pad_state ^ *pad_state >> 4) & 1;
         *pad_state = (uint16_t)(*pad_state >> 1 | bit << 8);
         twill_pcs_flip_(pair, at, bit);
     }
-    twill_pcs_flip_(pair, bits - 3, status_bits & 7);
+    twill_pcs_flip_(pair, bits - 3, has_status ? status_bits & 7 : 0);
 }
 
 /* ---- Recognising markers ---- */

@@ -17,8 +17,8 @@
  * An uncorrectable codeword gives header 3 to all blocks of its flow in that step, and to the first four of the next,
  * which the descrambler may have spoilt. Every frame that touches them is reported bad or not at all.
  *
- * Needs: pcs_align.h, pcs_markers.h, pcs_mux.h, pcs_symbols.h, pcs_config.h, 64b66b.h, 256b257b.h, rsfec.h.
- * Threads: one per struct. Knobs: those of 64b66b.h.
+ * Needs: pcs_align.h, pcs_markers.h, pcs_mux.h, pcs_symbol_mux.h, pcs_symbols.h, pcs_config.h, 64b66b.h, 256b257b.h,
+ * rsfec.h. Threads: one per struct. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_RX_H
 #define TWILL_PHY_PCS_RX_H 200
@@ -45,7 +45,7 @@ struct twill_pcs_rx_counters {
 struct twill_pcs_rx {
     struct twill_pcs_stages stages;       /* of the last step decoded */
     struct twill_rsfec_result results[4]; /* of its codewords */
-    uint8_t status_bits[2];               /* Clause 119, by flow: from the last good marker group */
+    uint8_t status_bits[2];               /* from 200G, by flow: of the last good markers; 1.6T has only flow 1's */
     struct twill_pcs_rx_counters counters;
     struct twill_64b66b_deframer deframer; /* counts frames, errored blocks and faults */
     struct twill_64b66b_rx line;           /* `lock` at 10G and 25G; `ber` at every rate without FEC */
@@ -70,7 +70,7 @@ TWILL_API enum twill_pcs_error twill_pcs_rx_init(struct twill_pcs_rx *rx, void *
 
 /* Both read `bytes` bytes of each physical lane, lane p at `physical + p * stride`, from byte `*next` on, and advance
  * it. They return false when all is read. Input may be cut anywhere, but is decoded in whole steps: the end of a frame
- * comes out up to three steps, and the skew, after it went in.
+ * comes out up to three steps (on 200G lanes five), and the skew, after it went in.
  *
  * `frame` returns true with the next frame. `step` returns true with the next blocks in `stages`. There are none while
  * the lanes are not aligned; Local Fault blocks mark the loss of alignment, its first blocks, and hi-BER. */
@@ -230,10 +230,10 @@ TWILL_PRIVATE void twill_pcs_rx_messages_119_(struct twill_pcs_rx *rx, unsigned 
     bool failed = rx->results[2 * flow].status == TWILL_RSFEC_UNCORRECTABLE ||
                   rx->results[2 * flow + 1].status == TWILL_RSFEC_UNCORRECTABLE;
     twill_pcs_merge(pair, rx->stages.codewords + 1360 * flow);
-    if (first_bit && !failed)
+    if (first_bit && !failed && twill_pcs_flow_has_status_(rx->config_.rate, flow))
         rx->status_bits[flow] = (uint8_t)twill_pcs_field_(pair, first_bit - 3, 3);
     const uint8_t *scrambled = pair + first_bit / 8;
-    if (first_bit % 8) { /* 200G's markers end in the middle of a byte */
+    if (first_bit % 8) { /* markers of 1028 bits end in the middle of a byte */
         twill_pcs_shift_down_(transcoded, scrambled, 4, bits / 8);
         transcoded[bits / 8] = scrambled[bits / 8] >> 4;
         scrambled = transcoded;
@@ -244,14 +244,15 @@ TWILL_PRIVATE void twill_pcs_rx_messages_119_(struct twill_pcs_rx *rx, unsigned 
     twill_pcs_rx_judge_(rx, flow, headers, blocks / 4, failed);
 }
 
-TWILL_PRIVATE void twill_pcs_rx_messages_172_(struct twill_pcs_rx *rx, bool first_step)
+/* The flows take turns of one block under Clause 172, and of four under Clause 175. */
+TWILL_INLINE_ void twill_pcs_rx_two_flows_(struct twill_pcs_rx *rx, size_t turn, bool first_step)
 {
     size_t blocks = rx->stages.blocks / 2;
     for (unsigned flow = 0; flow < 2; flow++) {
         twill_pcs_rx_messages_119_(rx, flow, rx->flow_headers_, rx->flow_payloads_, blocks, first_step);
-        for (size_t i = 0; i < blocks; i++) {
-            rx->stages.headers[2 * i + flow] = rx->flow_headers_[i];
-            rx->stages.payloads[2 * i + flow] = rx->flow_payloads_[i];
+        for (size_t i = 0; i < blocks; i += turn) {
+            __builtin_memcpy(rx->stages.headers + 2 * i + flow * turn, rx->flow_headers_ + i, turn);
+            __builtin_memcpy(rx->stages.payloads + 2 * i + flow * turn, rx->flow_payloads_ + i, 8 * turn);
         }
     }
 }
@@ -275,7 +276,8 @@ TWILL_PRIVATE bool twill_pcs_rx_decode_(struct twill_pcs_rx *rx, const struct tw
         break;
     case 91: twill_pcs_rx_message_91_(rx, first_step); break;
     case 119: twill_pcs_rx_messages_119_(rx, 0, stages->headers, stages->payloads, stages->blocks, first_step); break;
-    default: twill_pcs_rx_messages_172_(rx, first_step); break;
+    case 172: twill_pcs_rx_two_flows_(rx, 1, first_step); break;
+    default: twill_pcs_rx_two_flows_(rx, 4, first_step); break;
     }
     if (first_step) /* the descramblers have only now caught up */
         twill_64b66b_local_fault(TWILL_64B66B_CLAUSE_82, stages->headers, stages->payloads, 4 * geometry->flows);

@@ -40,6 +40,8 @@ TWILL_API unsigned twill_pcs_lane_of(enum twill_pcs_rate rate, unsigned codeword
 {
     if (rate < TWILL_PCS_200G)
         return symbol % 4;
+    if (rate == TWILL_PCS_1600G)
+        return symbol % 16;
     unsigned row = rate == TWILL_PCS_200G ? symbol / 4 : symbol / 8, column = symbol % (rate == TWILL_PCS_200G ? 4 : 8);
     return codeword / 2 * 16 + 2 * column + (row + codeword) % 2;
 }
@@ -70,19 +72,27 @@ TWILL_INLINE_ void twill_pcs_trade_(uint64_t *a, uint64_t *b, unsigned unit_bits
 }
 
 /* Think of a codeword as rows of `columns` symbols. With one codeword (`ways` 1), a lane is a column. With two, a
- * column makes two lanes, which take their rows from A and B in turn. */
+ * column makes two lanes, which take their rows from A and B in turn. With four, a lane is a column of A, B, C and D,
+ * a symbol of each in turn. */
 struct twill_pcs_grid_ {
     size_t ways, columns, lane_bytes;
 };
 
-/* Four rows by four columns, which dealing transposes: where its quads are, in codewords and in lanes. */
+/* Four rows by four columns, which dealing transposes: where its quads are, in codewords and in lanes. A quad of every
+ * lane takes `parts` such squares. */
 struct twill_pcs_square_ {
     size_t rows[4], lanes[4];
 };
 
-TWILL_INLINE_ struct twill_pcs_square_ twill_pcs_square_at_(struct twill_pcs_grid_ grid, size_t quad, size_t way,
-                                                            size_t column)
+TWILL_INLINE_ struct twill_pcs_square_ twill_pcs_square_at_(struct twill_pcs_grid_ grid, size_t quad, size_t part)
 {
+    if (grid.ways == 4) {
+        size_t row = 20 * quad + 5 * part, step = grid.lane_bytes, lane = 4 * part * step + 5 * quad;
+        struct twill_pcs_square_ square = {{row, row + 680, row + 1360, row + 2040},
+                                           {lane, lane + step, lane + 2 * step, lane + 3 * step}};
+        return square;
+    }
+    size_t way = part % grid.ways, column = part / grid.ways * 4;
     size_t row_bytes = grid.columns / 4 * 5, corner = 4 * quad * row_bytes + column / 4 * 5;
     size_t even = corner + 680 * way, odd = corner + 680 * (grid.ways - 1 - way) + row_bytes;
     size_t lane = (grid.ways * column + way) * grid.lane_bytes + 5 * quad, step = grid.ways * grid.lane_bytes;
@@ -90,6 +100,20 @@ TWILL_INLINE_ struct twill_pcs_square_ twill_pcs_square_at_(struct twill_pcs_gri
                                        {lane, lane + step, lane + 2 * step, lane + 3 * step}};
     return square;
 }
+
+TWILL_INLINE_ size_t twill_pcs_parts_(struct twill_pcs_grid_ grid)
+{
+    return grid.ways == 4 ? 4 : grid.ways * grid.columns / 4;
+}
+
+/* From a square to that of the next quad: in codewords, and in lanes. */
+TWILL_INLINE_ size_t twill_pcs_apart_(struct twill_pcs_grid_ grid, bool in_lanes)
+{
+    return in_lanes ? 5 : grid.ways == 4 ? 20 : 5 * grid.columns;
+}
+
+/* The quads of a lane that come from the first 512 symbols of the codewords. */
+TWILL_INLINE_ size_t twill_pcs_bulk_quads_(struct twill_pcs_grid_ grid) { return grid.columns == 8 ? 16 : 32; }
 
 /* The kernels do the bulk of each job, and return the number of quads that they made of each codeword or lane. */
 #if TWILL_SIMD && defined(__x86_64__)
@@ -269,6 +293,151 @@ TWILL_PCS_AVX512_ static inline size_t twill_pcs_deal_avx512_(bool to_lanes, str
 #if defined(__cplusplus) && !defined(__clang__)
 #pragma GCC diagnostic pop
 #endif
+
+/* With AVX2 the kernels follow the portable code, with four quads in a vector. */
+#define TWILL_PCS_AVX2_ __attribute__((__target__("avx2")))
+
+/* The two quads of a half lie `apart` bytes apart, and the halves `halves_apart`. */
+TWILL_PCS_AVX2_ TWILL_INLINE_ __m256i twill_pcs_load_four_(const uint8_t *from, size_t apart, size_t halves_apart)
+{
+    if (apart == 5) {
+        const __m256i open_up = _mm256_broadcastsi128_si256(_mm_set_epi64x(0x0908070605, 0x0403020100));
+        return _mm256_shuffle_epi8(
+            _mm256_loadu2_m128i((const __m128i_u *)(from + halves_apart), (const __m128i_u *)from), open_up);
+    }
+    __m256i quads[4];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        quads[i] =
+            _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i_u *)(from + i % 2 * apart + i / 2 * halves_apart)));
+    return _mm256_blend_epi32(_mm256_blend_epi32(quads[0], quads[1], 0x0c),
+                              _mm256_blend_epi32(quads[2], quads[3], 0xc0), 0xf0);
+}
+
+/* Puts the two quads of each half end to end. Storing a half spoils the six bytes after them. */
+TWILL_PCS_AVX2_ TWILL_INLINE_ __m256i twill_pcs_close_up_four_(__m256i quads)
+{
+    return _mm256_shuffle_epi8(quads, _mm256_broadcastsi128_si256(_mm_set_epi64x(0x0c0b, 0x0a09080403020100)));
+}
+
+TWILL_PCS_AVX2_ TWILL_INLINE_ void twill_pcs_store_half_(uint8_t *to, __m256i closed, size_t half)
+{
+    _mm_storeu_si128((__m128i_u *)to, half ? _mm256_extracti128_si256(closed, 1) : _mm256_castsi256_si128(closed));
+}
+
+TWILL_PCS_AVX2_ TWILL_INLINE_ void twill_pcs_store_four_(uint8_t *to, __m256i quads)
+{
+    twill_pcs_store_half_(to, twill_pcs_close_up_four_(quads), 0);
+    twill_pcs_store_half_(to + 10, twill_pcs_close_up_four_(quads), 1);
+}
+
+TWILL_PCS_AVX2_ TWILL_INLINE_ void twill_pcs_trade_four_(__m256i *a, __m256i *b, int unit_bits)
+{
+    __m256i change =
+        (_mm256_srli_epi64(*a, unit_bits) ^ *b) & _mm256_set1_epi64x(unit_bits == 10 ? 0x3ff003ff : 0xfffff);
+    *a ^= _mm256_slli_epi64(change, unit_bits);
+    *b ^= change;
+}
+
+TWILL_PCS_AVX2_ static inline size_t twill_pcs_split_avx2_(uint8_t *codewords, const uint8_t *pair)
+{
+    for (size_t i = 0; i < 128; i += 4) {
+        __m256i a = twill_pcs_load_four_(pair + 10 * i, 10, 20), b = twill_pcs_load_four_(pair + 10 * i + 5, 10, 20);
+        twill_pcs_trade_four_(&a, &b, 20);
+        twill_pcs_trade_four_(&a, &b, 10);
+        twill_pcs_store_four_(codewords + 5 * i, a);
+        twill_pcs_store_four_(codewords + 680 + 5 * i, b);
+    }
+    return 128;
+}
+
+TWILL_PCS_AVX2_ static inline size_t twill_pcs_merge_avx2_(uint8_t *pair, const uint8_t *codewords)
+{
+    for (size_t i = 0; i < 124; i += 4) { /* four more would spoil a byte beyond the pair */
+        __m256i a = twill_pcs_load_four_(codewords + 5 * i, 5, 10),
+                b = twill_pcs_load_four_(codewords + 680 + 5 * i, 5, 10);
+        twill_pcs_trade_four_(&a, &b, 10);
+        twill_pcs_trade_four_(&a, &b, 20);
+        __m256i even = twill_pcs_close_up_four_(_mm256_unpacklo_epi64(a, b));
+        __m256i odd = twill_pcs_close_up_four_(_mm256_unpackhi_epi64(a, b));
+#pragma GCC unroll 4
+        for (size_t j = 0; j < 4; j++)
+            twill_pcs_store_half_(pair + 10 * (i + j), j % 2 ? odd : even, j / 2);
+    }
+    return 124;
+}
+
+/* Loads and transposes four squares. */
+TWILL_PCS_AVX2_ TWILL_INLINE_ void twill_pcs_turn_squares_(__m256i quads[4], const uint8_t *in, const size_t from[4],
+                                                           size_t apart, size_t halves_apart)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        quads[i] = twill_pcs_load_four_(in + from[i], apart, halves_apart);
+    twill_pcs_trade_four_(&quads[0], &quads[1], 10);
+    twill_pcs_trade_four_(&quads[2], &quads[3], 10);
+    twill_pcs_trade_four_(&quads[0], &quads[2], 20);
+    twill_pcs_trade_four_(&quads[1], &quads[3], 20);
+}
+
+TWILL_PCS_AVX2_ TWILL_INLINE_ size_t twill_pcs_distribute_avx2_(struct twill_pcs_grid_ grid, uint8_t *lanes,
+                                                                const uint8_t *codewords)
+{
+    size_t apart = twill_pcs_apart_(grid, false);
+    size_t bulk = grid.lane_bytes == 170 ? 32 : grid.lane_bytes == 165 ? 28 : 12; /* keeps six bytes to spoil */
+    for (size_t part = 0; part < twill_pcs_parts_(grid); part++) {
+        for (size_t quad = 0; quad < bulk; quad += 4) {
+            struct twill_pcs_square_ square = twill_pcs_square_at_(grid, quad, part);
+            __m256i quads[4];
+            twill_pcs_turn_squares_(quads, codewords, square.rows, apart, 2 * apart);
+#pragma GCC unroll 4
+            for (size_t i = 0; i < 4; i++)
+                twill_pcs_store_four_(lanes + square.lanes[i], quads[i]);
+        }
+    }
+    return bulk;
+}
+
+/* With four ways, the four squares of one quad make a row of each codeword. With two ways of eight columns, they
+ * make four rows of each, which lie in halves of vectors. Other grids are left to the portable code. */
+TWILL_PCS_AVX2_ TWILL_INLINE_ size_t twill_pcs_collect_avx2_(struct twill_pcs_grid_ grid, uint8_t *codewords,
+                                                             const uint8_t *lanes)
+{
+    size_t bulk = grid.columns == 4 ? 0 : twill_pcs_bulk_quads_(grid);
+    for (size_t quad = 0; quad < bulk; quad++) {
+        struct twill_pcs_square_ square = twill_pcs_square_at_(grid, quad, 0);
+        __m256i quads[4];
+        if (grid.ways == 4) {
+            twill_pcs_turn_squares_(quads, lanes, square.lanes, 4 * grid.lane_bytes, 8 * grid.lane_bytes);
+#pragma GCC unroll 4
+            for (size_t i = 0; i < 4; i++)
+                twill_pcs_store_four_(codewords + square.rows[i], quads[i]);
+            continue;
+        }
+        twill_pcs_turn_squares_(quads, lanes, square.lanes, 8 * grid.lane_bytes, grid.lane_bytes);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++) {
+            __m256i closed = twill_pcs_close_up_four_(quads[i]);
+            twill_pcs_store_half_(codewords + 40 * quad + 10 * i, closed, i % 2);
+            twill_pcs_store_half_(codewords + 680 + 40 * quad + 10 * i, closed, 1 - i % 2);
+        }
+    }
+    return bulk;
+}
+
+TWILL_PCS_AVX2_ static inline size_t twill_pcs_deal_avx2_(bool to_lanes, struct twill_pcs_grid_ grid, uint8_t *out,
+                                                          const uint8_t *in)
+{
+    const struct twill_pcs_grid_ of_100g = {1, 4, grid.lane_bytes}, of_200g = {2, 4, 170}, of_400g = {2, 8, 85};
+    const struct twill_pcs_grid_ of_1600g = {4, 16, 170};
+    if (grid.columns == 16)
+        return to_lanes ? twill_pcs_distribute_avx2_(of_1600g, out, in) : twill_pcs_collect_avx2_(of_1600g, out, in);
+    if (grid.columns == 8)
+        return to_lanes ? twill_pcs_distribute_avx2_(of_400g, out, in) : twill_pcs_collect_avx2_(of_400g, out, in);
+    if (!to_lanes)
+        return 0;
+    return grid.ways == 2 ? twill_pcs_distribute_avx2_(of_200g, out, in) : twill_pcs_distribute_avx2_(of_100g, out, in);
+}
 #elif TWILL_SIMD && defined(__aarch64__)
 /* These follow the portable code, with two quads in a vector. */
 TWILL_INLINE_ uint64x2_t twill_pcs_load_two_(const uint8_t *from, size_t apart)
@@ -315,10 +484,10 @@ TWILL_PRIVATE size_t twill_pcs_merge_neon_(uint8_t *pair, const uint8_t *codewor
 
 TWILL_INLINE_ size_t twill_pcs_deal_neon_(bool to_lanes, struct twill_pcs_grid_ grid, uint8_t *out, const uint8_t *in)
 {
-    size_t from_apart = to_lanes ? 5 * grid.columns : 5, to_apart = to_lanes ? 5 : 5 * grid.columns;
-    for (size_t quad = 0; quad < 128 / grid.columns; quad += 2) {
-        for (size_t part = 0; part < grid.ways * grid.columns / 4; part++) {
-            struct twill_pcs_square_ square = twill_pcs_square_at_(grid, quad, part % grid.ways, part / grid.ways * 4);
+    size_t from_apart = twill_pcs_apart_(grid, !to_lanes), to_apart = twill_pcs_apart_(grid, to_lanes);
+    for (size_t quad = 0; quad < twill_pcs_bulk_quads_(grid); quad += 2) {
+        for (size_t part = 0; part < twill_pcs_parts_(grid); part++) {
+            struct twill_pcs_square_ square = twill_pcs_square_at_(grid, quad, part);
             const size_t *from = to_lanes ? square.rows : square.lanes, *to = to_lanes ? square.lanes : square.rows;
             uint64x2_t a = twill_pcs_load_two_(in + from[0], from_apart),
                        b = twill_pcs_load_two_(in + from[1], from_apart);
@@ -334,16 +503,19 @@ TWILL_INLINE_ size_t twill_pcs_deal_neon_(bool to_lanes, struct twill_pcs_grid_ 
             twill_pcs_store_two_(to_lanes, out + to[3], to_apart, d);
         }
     }
-    return 128 / grid.columns;
+    return twill_pcs_bulk_quads_(grid);
 }
 #endif
 
 #if TWILL_SIMD && defined(__x86_64__)
-#define TWILL_PCS_KERNEL_(job, ...) (TWILL_CPU_HAS("avx512vbmi") ? twill_pcs_##job##_avx512_(__VA_ARGS__) : 0)
+#define TWILL_PCS_KERNEL_(suits_avx512, job, ...) \
+    ((suits_avx512) && TWILL_CPU_HAS("avx512vbmi") ? twill_pcs_##job##_avx512_(__VA_ARGS__) \
+     : TWILL_CPU_HAS("avx2")                       ? twill_pcs_##job##_avx2_(__VA_ARGS__) \
+                                                   : 0)
 #elif TWILL_SIMD && defined(__aarch64__)
-#define TWILL_PCS_KERNEL_(job, ...) twill_pcs_##job##_neon_(__VA_ARGS__)
+#define TWILL_PCS_KERNEL_(suits_avx512, job, ...) twill_pcs_##job##_neon_(__VA_ARGS__)
 #else
-#define TWILL_PCS_KERNEL_(job, ...) 0
+#define TWILL_PCS_KERNEL_(suits_avx512, job, ...) 0
 #endif
 
 TWILL_INLINE_ void twill_pcs_split_quads_(uint8_t *message_a, uint64_t a, uint64_t b)
@@ -356,7 +528,7 @@ TWILL_INLINE_ void twill_pcs_split_quads_(uint8_t *message_a, uint64_t a, uint64
 
 TWILL_API void twill_pcs_split(uint8_t *codewords, const uint8_t pair[TWILL_PCS_PAIR_BYTES])
 {
-    for (size_t i = TWILL_PCS_KERNEL_(split, codewords, pair); i < 128; i++)
+    for (size_t i = TWILL_PCS_KERNEL_(true, split, codewords, pair); i < 128; i++)
         twill_pcs_split_quads_(codewords + 5 * i, twill_pcs_load_quad_(true, pair + 10 * i),
                                twill_pcs_load_quad_(true, pair + 10 * i + 5));
     twill_pcs_split_quads_(codewords + 640, twill_pcs_load_quad_(false, pair + 1280), 0);
@@ -375,7 +547,7 @@ TWILL_INLINE_ uint64_t twill_pcs_merge_quads_(uint64_t *second, const uint8_t *m
 TWILL_API void twill_pcs_merge(uint8_t pair[TWILL_PCS_PAIR_BYTES], const uint8_t *codewords)
 {
     uint64_t second;
-    for (size_t i = TWILL_PCS_KERNEL_(merge, pair, codewords); i < 128; i++) {
+    for (size_t i = TWILL_PCS_KERNEL_(true, merge, pair, codewords); i < 128; i++) {
         twill_pcs_store_quad_(true, pair + 10 * i, twill_pcs_merge_quads_(&second, codewords + 5 * i));
         twill_pcs_store_quad_(true, pair + 10 * i + 5, second);
     }
@@ -386,8 +558,8 @@ TWILL_API void twill_pcs_merge(uint8_t pair[TWILL_PCS_PAIR_BYTES], const uint8_t
 TWILL_INLINE_ void twill_pcs_deal_quad_(bool to_lanes, bool wide, struct twill_pcs_grid_ grid, size_t quad,
                                         uint8_t *out, const uint8_t *in)
 {
-    for (size_t part = 0; part < grid.ways * grid.columns / 4; part++) {
-        struct twill_pcs_square_ square = twill_pcs_square_at_(grid, quad, part % grid.ways, part / grid.ways * 4);
+    for (size_t part = 0; part < twill_pcs_parts_(grid); part++) {
+        struct twill_pcs_square_ square = twill_pcs_square_at_(grid, quad, part);
         const size_t *from = to_lanes ? square.rows : square.lanes, *to = to_lanes ? square.lanes : square.rows;
         uint64_t a = twill_pcs_load_quad_(wide, in + from[0]), b = twill_pcs_load_quad_(wide, in + from[1]);
         uint64_t c = twill_pcs_load_quad_(wide, in + from[2]), d = twill_pcs_load_quad_(wide, in + from[3]);
@@ -405,7 +577,7 @@ TWILL_INLINE_ void twill_pcs_deal_quad_(bool to_lanes, bool wide, struct twill_p
 TWILL_INLINE_ void twill_pcs_deal_(bool to_lanes, struct twill_pcs_grid_ grid, uint8_t *out, const uint8_t *in)
 {
     size_t last = grid.lane_bytes / 5 - 1;
-    for (size_t quad = TWILL_PCS_KERNEL_(deal, to_lanes, grid, out, in); quad < last; quad++)
+    for (size_t quad = TWILL_PCS_KERNEL_(grid.ways < 4, deal, to_lanes, grid, out, in); quad < last; quad++)
         twill_pcs_deal_quad_(to_lanes, true, grid, quad, out, in);
     twill_pcs_deal_quad_(to_lanes, false, grid, last, out, in);
 }
@@ -413,12 +585,14 @@ TWILL_INLINE_ void twill_pcs_deal_(bool to_lanes, struct twill_pcs_grid_ grid, u
 TWILL_INLINE_ void twill_pcs_deal_step_(bool to_lanes, enum twill_pcs_rate rate, uint8_t *out, const uint8_t *in)
 {
     const struct twill_pcs_grid_ of_100g = {1, 4, rate == TWILL_PCS_100G_RS528 ? 165u : 170u};
-    const struct twill_pcs_grid_ of_200g = {2, 4, 170}, of_400g = {2, 8, 85};
-    TWILL_ASSERT(rate >= TWILL_PCS_100G_RS528 && rate <= TWILL_PCS_800G);
+    const struct twill_pcs_grid_ of_200g = {2, 4, 170}, of_400g = {2, 8, 85}, of_1600g = {4, 16, 170};
+    TWILL_ASSERT(rate >= TWILL_PCS_100G_RS528 && rate <= TWILL_PCS_1600G);
     if (rate < TWILL_PCS_200G)
         twill_pcs_deal_(to_lanes, of_100g, out, in);
     else if (rate == TWILL_PCS_200G)
         twill_pcs_deal_(to_lanes, of_200g, out, in);
+    else if (rate == TWILL_PCS_1600G)
+        twill_pcs_deal_(to_lanes, of_1600g, out, in);
     else
         for (size_t flow = 0; flow < (rate == TWILL_PCS_800G ? 2u : 1u); flow++)
             twill_pcs_deal_(to_lanes, of_400g, out + 1360 * flow, in + 1360 * flow);

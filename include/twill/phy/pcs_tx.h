@@ -12,7 +12,7 @@
  *
  * Markers take the place of blocks, so a step with markers simply draws fewer: no idle needs deleting.
  *
- * Needs: pcs_markers.h, pcs_mux.h, pcs_symbols.h, pcs_config.h, 64b66b.h, 256b257b.h, rsfec.h.
+ * Needs: pcs_markers.h, pcs_mux.h, pcs_symbol_mux.h, pcs_symbols.h, pcs_config.h, 64b66b.h, 256b257b.h, rsfec.h.
  * Threads: one per struct. Knobs: those of 64b66b.h.
  */
 #ifndef TWILL_PHY_PCS_TX_H
@@ -21,10 +21,10 @@
 #include "256b257b.h"
 #include "pcs_markers.h"
 #include "pcs_mux.h"
-#include "pcs_symbols.h"
+#include "pcs_symbol_mux.h"
 #include "rsfec.h"
 #if TWILL_PHY_256B257B_H + 0 != 200 || TWILL_PHY_PCS_MARKERS_H + 0 != 200 || TWILL_PHY_PCS_MUX_H + 0 != 200 || \
-    TWILL_PHY_PCS_SYMBOLS_H + 0 != 200 || TWILL_PHY_RSFEC_H + 0 != 200 || \
+    TWILL_PHY_PCS_SYMBOL_MUX_H + 0 != 200 || TWILL_PHY_RSFEC_H + 0 != 200 || \
     (defined(TWILL_PHY_PCS_H) && TWILL_PHY_PCS_H + 0 != 200)
 #error "twill: pcs_tx.h 0.2 is mixed with a file of another release"
 #endif
@@ -42,6 +42,8 @@ struct twill_pcs_tx {
     size_t gathered_; /* blocks of the next step that are in `stages` */
     bool odd_markers_, errors_due_;
     uint8_t errors_[TWILL_PCS_MAX_STEP_BYTES];
+    uint8_t delayed_lanes_[TWILL_PCS_MAX_STEP_BYTES]; /* the odd ones, as the next step sends them on 200G lanes */
+    uint16_t delayed_symbols_[TWILL_PCS_MAX_LANES];   /* and the symbol that follows on each */
     uint8_t flow_headers_[TWILL_PCS_MAX_STEP_BLOCKS / 2];
     uint64_t flow_payloads_[TWILL_PCS_MAX_STEP_BLOCKS / 2];
     struct twill_rsfec rs_;
@@ -159,19 +161,19 @@ TWILL_PRIVATE void twill_pcs_tx_messages_119_(struct twill_pcs_tx *tx, unsigned 
         twill_pcs_marker_group_119(tx->config_.rate, pair, flow, &tx->pads_[flow], tx->config_.status_bits);
     unsigned last_of_markers = pair[first_bit / 8];
     twill_64b66b_scramble_bits(&tx->scramblers_[flow], pair + first_bit / 8, stages->transcoded[flow], bits);
-    if (first_bit % 8) /* 200G's markers end in the middle of a byte */
+    if (first_bit % 8) /* markers of 1028 bits end in the middle of a byte */
         twill_pcs_shift_up_nibble_(pair + first_bit / 8, (bits + 7) / 8, last_of_markers);
     twill_pcs_split(stages->codewords + 1360 * flow, pair);
 }
 
-/* Clause 172: blocks go to the two flows in turn. */
-TWILL_PRIVATE void twill_pcs_tx_messages_172_(struct twill_pcs_tx *tx)
+/* Blocks go to the two flows in turns: of one under Clause 172, and of a group of four under Clause 175. */
+TWILL_INLINE_ void twill_pcs_tx_two_flows_(struct twill_pcs_tx *tx, size_t turn)
 {
     size_t blocks = tx->stages.blocks / 2;
     for (unsigned flow = 0; flow < 2; flow++) {
-        for (size_t i = 0; i < blocks; i++) {
-            tx->flow_headers_[i] = tx->stages.headers[2 * i + flow];
-            tx->flow_payloads_[i] = tx->stages.payloads[2 * i + flow];
+        for (size_t i = 0; i < blocks; i += turn) {
+            __builtin_memcpy(tx->flow_headers_ + i, tx->stages.headers + 2 * i + flow * turn, turn);
+            __builtin_memcpy(tx->flow_payloads_ + i, tx->stages.payloads + 2 * i + flow * turn, 8 * turn);
         }
         twill_pcs_tx_messages_119_(tx, flow, tx->flow_headers_, tx->flow_payloads_, blocks);
     }
@@ -189,15 +191,40 @@ TWILL_PRIVATE void twill_pcs_tx_fec_(struct twill_pcs_tx *tx, const struct twill
     twill_pcs_distribute(tx->config_.rate, tx->stages.lanes, tx->stages.codewords);
 }
 
+/* Keeps a lane of this step for the next, one symbol late. */
+TWILL_PRIVATE void twill_pcs_tx_delay_(struct twill_pcs_tx *tx, size_t lane, size_t lane_bytes)
+{
+    const uint8_t *from = tx->stages.lanes + lane * lane_bytes;
+    uint8_t *to = tx->delayed_lanes_ + lane * lane_bytes;
+    uint64_t carry = tx->delayed_symbols_[lane];
+    for (size_t at = 0; at < lane_bytes; at += 5) {
+        uint64_t quad = twill_pcs_load_quad_(false, from + at);
+        twill_pcs_store_quad_(false, to + at, quad << 10 | carry);
+        carry = quad >> 30;
+    }
+    tx->delayed_symbols_[lane] = (uint16_t)carry;
+}
+
 TWILL_PRIVATE void twill_pcs_tx_multiplex_(struct twill_pcs_tx *tx, const struct twill_pcs_geometry *geometry,
                                            uint8_t *physical, size_t stride)
 {
     const uint8_t *lanes[TWILL_PCS_MAX_LANES];
+    struct twill_pcs_turns_ turns = twill_pcs_turns_of_(&tx->config_);
     unsigned ways = geometry->lanes / tx->config_.physical_lanes;
-    for (uint32_t i = 0; i < geometry->lanes; i++)
-        lanes[i] = tx->stages.lanes + tx->config_.lane_order[i] * geometry->lane_bytes;
-    for (size_t p = 0; p < tx->config_.physical_lanes; p++)
-        twill_pcs_multiplex(physical + p * stride, lanes + p * ways, ways, geometry->lane_bytes);
+    for (uint32_t i = 0; i < geometry->lanes; i++) {
+        size_t lane = tx->config_.lane_order[i];
+        lanes[i] =
+            (turns.odd_delay_bits && lane % 2 ? tx->delayed_lanes_ : tx->stages.lanes) + lane * geometry->lane_bytes;
+    }
+    for (size_t p = 0; p < tx->config_.physical_lanes; p++) {
+        if (turns.turn_bits)
+            twill_pcs_multiplex_symbols(physical + p * stride, lanes + p * ways, ways, turns.turn_bits / 10,
+                                        geometry->lane_bytes);
+        else
+            twill_pcs_multiplex(physical + p * stride, lanes + p * ways, ways, geometry->lane_bytes);
+    }
+    for (size_t lane = 1; turns.odd_delay_bits && lane < geometry->lanes; lane += 2)
+        twill_pcs_tx_delay_(tx, lane, geometry->lane_bytes);
 }
 
 /* Sends the gathered blocks, which fill the step. */
@@ -218,7 +245,8 @@ TWILL_PRIVATE void twill_pcs_tx_send_(struct twill_pcs_tx *tx, uint8_t *physical
     case 82: twill_pcs_tx_lanes_82_(tx, geometry); break;
     case 91: twill_pcs_tx_message_91_(tx); break;
     case 119: twill_pcs_tx_messages_119_(tx, 0, stages->headers, stages->payloads, stages->blocks); break;
-    default: twill_pcs_tx_messages_172_(tx); break;
+    case 172: twill_pcs_tx_two_flows_(tx, 1); break;
+    default: twill_pcs_tx_two_flows_(tx, 4); break;
     }
     if (geometry->codewords)
         twill_pcs_tx_fec_(tx, geometry);

@@ -13,8 +13,8 @@
  *
  * InfiniBand has the widths 1x, 2x, 4x, 8x and 12x at each speed, whether or not a product does. Ethernet has these:
  *
- * Gb/s    10  25  40  50     100           200          400           800
- * lanes   1   1   4   1, 2   4, 1, 2, 10   4, 1, 2, 8   8, 2, 4, 16   8, 4      (the first is the default)
+ * Gb/s    10  25  40  50     100           200          400           800    1600
+ * lanes   1   1   4   1, 2   4, 1, 2, 10   4, 1, 2, 8   8, 2, 4, 16   8, 4   8, 16     (the first is the default)
  *
  * Needs: nothing. Threads: any. Knobs: TWILL_API, TWILL_DIV64.
  */
@@ -88,7 +88,7 @@ enum twill_rates_fec {
 /* How far the figures of a link can be trusted. */
 enum twill_rates_basis {
     TWILL_RATES_ESTABLISHED = 0,
-    TWILL_RATES_UNCONFIRMED = 1, /* FDR10, NDR, XDR and Ethernet's 200G lanes: the data rate is sure, the rest is not */
+    TWILL_RATES_UNCONFIRMED = 1, /* FDR10, NDR, XDR; Ethernet's 200G lanes and 1.6T: only the data rate is sure */
     TWILL_RATES_ROADMAP = 2      /* GDR: a planned data rate and nothing else; the lane's rates are 0 */
 };
 
@@ -118,7 +118,8 @@ TWILL_API enum twill_rates_error twill_rates_from_verbs(struct twill_rates_link 
                                                         uint32_t width_code);
 
 /* Takes "4xEDR", "4X EDR" and "EDR"; a speed with its data rate, as "HDR100" or "XDR400"; and for Ethernet "400G",
- * "400GbE", "400G-4", "400GBASE-CR4" and "400GBASE-KR4". Letter case and outer white space do not matter. */
+ * "400GbE", "400G-4", "400GBASE-CR4" and "400GBASE-KR4", with "1.6T" as another name for "1600G". Letter case and outer
+ * white space do not matter. */
 TWILL_API enum twill_rates_error twill_rates_parse(struct twill_rates_link *link, const char *name, size_t name_bytes);
 
 /* The time that `bytes` take at the exact data rate, rounded up, and the whole bytes that fit into a time. Both stop at
@@ -200,7 +201,7 @@ TWILL_PRIVATE void twill_rates_fill_(struct twill_rates_link *link, const struct
 
 TWILL_PRIVATE char *twill_rates_put_number_(char *to, uint32_t number)
 {
-    for (uint32_t place = 100; place; place /= 10)
+    for (uint32_t place = 1000; place; place /= 10)
         if (number >= place)
             *to++ = (char)('0' + number / place % 10);
     return to;
@@ -228,8 +229,9 @@ TWILL_API enum twill_rates_error twill_rates_ethernet(struct twill_rates_link *l
 {
     static const struct {
         uint16_t gbps, lanes;
-    } links[] = {{10, 1},  {25, 1},  {40, 4},  {50, 1},  {50, 2},  {100, 4}, {100, 1},  {100, 2}, {100, 10}, {200, 4},
-                 {200, 1}, {200, 2}, {200, 8}, {400, 8}, {400, 2}, {400, 4}, {400, 16}, {800, 8}, {800, 4}};
+    } links[] = {{10, 1},  {25, 1},   {40, 4},   {50, 1},  {50, 2},  {100, 4},  {100, 1},
+                 {100, 2}, {100, 10}, {200, 4},  {200, 1}, {200, 2}, {200, 8},  {400, 8},
+                 {400, 2}, {400, 4},  {400, 16}, {800, 8}, {800, 4}, {1600, 8}, {1600, 16}};
     static const struct twill_rates_speed_ protected_25g = {
         "", 26562500, TWILL_RATES_NRZ, TWILL_RATES_256B257B, TWILL_RATES_FEC_RS544, TWILL_RATES_ESTABLISHED};
 
@@ -250,7 +252,7 @@ TWILL_API enum twill_rates_error twill_rates_ethernet(struct twill_rates_link *l
                     : lane_gbps == 100 ? TWILL_RATES_NDR
                                        : TWILL_RATES_XDR;
     twill_rates_fill_(link, lane_gbps == 25 && gbps >= 200 ? &protected_25g : twill_rates_speed_of_(like), lanes);
-    link->basis = lane_gbps == 200 ? TWILL_RATES_UNCONFIRMED : TWILL_RATES_ESTABLISHED;
+    link->basis = lane_gbps == 200 || gbps == 1600 ? TWILL_RATES_UNCONFIRMED : TWILL_RATES_ESTABLISHED;
     char *to = twill_rates_put_number_(link->name, gbps);
     *to++ = 'G';
     *to++ = '-';
@@ -263,10 +265,10 @@ TWILL_API enum twill_rates_error twill_rates_from_verbs(struct twill_rates_link 
 {
     static const uint8_t lanes_by_bit[5] = {1, 4, 8, 12, 2};
     for (unsigned speed = TWILL_RATES_SDR; speed <= TWILL_RATES_XDR; speed++) {
-        if (speed_code != 1u << (speed - TWILL_RATES_SDR))
+        if (speed_code != (uint32_t)1 << (speed - TWILL_RATES_SDR))
             continue;
         for (unsigned bit = 0; bit < sizeof lanes_by_bit; bit++)
-            if (width_code == 1u << bit)
+            if (width_code == (uint32_t)1 << bit)
                 return twill_rates_infiniband(link, (enum twill_rates_speed)speed, lanes_by_bit[bit]);
         return TWILL_RATES_ERR_LANES;
     }
@@ -330,7 +332,7 @@ TWILL_PRIVATE enum twill_rates_error twill_rates_parse_infiniband_(struct twill_
     if (speed > TWILL_RATES_GDR || text.left)
         return TWILL_RATES_ERR_NAME;
     if (gbps) {
-        uint32_t lane_gbps = 25u << (speed - TWILL_RATES_EDR);
+        uint32_t lane_gbps = (uint32_t)25 << (speed - TWILL_RATES_EDR);
         if (gbps % lane_gbps || (lanes && lanes != gbps / lane_gbps))
             return TWILL_RATES_ERR_LANES;
         lanes = gbps / lane_gbps;
@@ -348,6 +350,8 @@ TWILL_API enum twill_rates_error twill_rates_parse(struct twill_rates_link *link
     while (text.left && twill_rates_is_space_(text.next[text.left - 1]))
         text.left--;
 
+    if (twill_rates_take_(&text, "1.6T"))
+        return twill_rates_parse_ethernet_(link, text, 1600);
     uint32_t number = twill_rates_take_number_(&text);
     if (number && twill_rates_take_(&text, "G"))
         return twill_rates_parse_ethernet_(link, text, number);

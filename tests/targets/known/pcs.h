@@ -23,7 +23,7 @@ static int known_pcs_link(struct known_pcs_memory *m, enum twill_pcs_rate rate, 
     KNOWN(!twill_pcs_tx_init(&m->tx, config) && !twill_pcs_channel_init(&m->channel, cable));
     KNOWN(!twill_pcs_rx_init(&m->rx, m->buffer, sizeof m->buffer, config));
     size_t bytes = twill_pcs_step_bytes(&config);
-    for (unsigned step = 0; step < 9; step++) {
+    for (unsigned step = 0; step < 10; step++) {
         while (!twill_pcs_tx_frame_step(&m->tx, m->sent, bytes))
             twill_pcs_tx_start(&m->tx, m->frame, sizeof m->frame);
         twill_pcs_channel_pass(&m->channel, m->received, m->sent, bytes, bytes);
@@ -51,6 +51,11 @@ static int known_pcs(void *scratch)
         if (line)
             return line;
     }
-    KNOWN(digest == 0x7aff4369u);
+    for (unsigned rate = TWILL_PCS_200G; rate <= TWILL_PCS_1600G; rate++) {
+        int line = known_pcs_link(m, (enum twill_pcs_rate)rate, 1u << (rate - TWILL_PCS_200G), &digest);
+        if (line)
+            return line;
+    }
+    KNOWN(digest == 0x7ed3db96u);
     return 0;
 }
