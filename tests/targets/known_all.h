@@ -6,6 +6,7 @@
 #include "known/64b66b.h"
 #include "known/8b10b.h"
 #include "known/cc.h"
+#include "known/cm.h"
 #include "known/coll.h"
 #include "known/cq.h"
 #include "known/crc.h"
@@ -55,6 +56,7 @@
     X(64b66b) \
     X(8b10b) \
     X(cc) \
+    X(cm) \
     X(coll) \
     X(cq) \
     X(crc) \
