@@ -174,6 +174,8 @@ RIG void start_rc(void)
 RIG enum twill_qp_error try_post(struct end *end, struct work work)
 {
     struct twill_qp_sge sge = {ADDRESS + work.local_at, work.bytes, work.lkey ? work.lkey : end->key};
+    if (work.flags & TWILL_QP_INLINE)
+        sge = (struct twill_qp_sge){(uintptr_t)end->buffer + work.local_at, work.bytes, 0};
     struct twill_qp_send_request request = {.work_id = work.work_id,
                                             .opcode = work.opcode,
                                             .flags = work.flags | (work.unsignaled ? 0 : TWILL_QP_SIGNALLED),

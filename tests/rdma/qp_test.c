@@ -215,6 +215,7 @@ Test(qp, reset_gives_back_every_reservation)
             EXPECT_VERDICT(INJECT(&a, MTU, .opcode = TWILL_PACKET_SEND_FIRST, .psn = PSN(0)), ACCEPTED);
             for (int i = 0; i < 3; i++)
                 POST(&a, TWILL_QP_WRITE, 1);
+            CHECK_EQ(twill_qp_send_room(&a.qp), 0);
             CHECK_EQ(try_post(&a, (struct work){0}), TWILL_QP_ERR_CQ_FULL);
             EXPECT_PACKET(&a, TWILL_PACKET_WRITE_ONLY, PSN(0));
             CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_RESET, NULL) && !twill_qp_connect(&a.qp, &a.attributes));
@@ -237,6 +238,7 @@ Test(qp, posting_refuses_what_cannot_work, .init = start_rc)
              TWILL_QP_ERR_SGES);
     CHECK_EQ(try_receive(&a, 0, sges, 5), TWILL_QP_ERR_SGES);
     for (int i = 0; i <= 16; i++) {
+        CHECK_EQ(twill_qp_send_room(&a.qp), 16 - i);
         CHECK_EQ(try_post(&a, (struct work){0}), i < 16 ? TWILL_QP_OK : TWILL_QP_ERR_FULL);
         CHECK_EQ(try_receive(&a, 0, NULL, 0), i < 16 ? TWILL_QP_OK : TWILL_QP_ERR_FULL);
     }

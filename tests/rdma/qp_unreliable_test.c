@@ -108,6 +108,7 @@ Test(qp_unreliable, a_datagram_follows_its_network_header)
         give(&b, frame);
         struct twill_qp_completion done = EXPECT_DONE(&b, 7, TWILL_QP_SUCCESS);
         CHECK(done.bytes == 140 && done.source_qp == 1 && done.immediate == 42 && holds(&b, 40, &a, 0, 100));
+        CHECK_EQ(done.framing, framing);
         CHECK_EQ(done.flags, TWILL_QP_WITH_IMMEDIATE | (framing == TWILL_PACKET_IB_LOCAL ? 0 : TWILL_QP_WITH_GRH));
         CHECK(framing < TWILL_PACKET_IB_LOCAL || (done.source_lid == 1 && done.service_level == 6));
         if (framing == TWILL_PACKET_IB_LOCAL)

@@ -120,6 +120,9 @@ TWILL_API enum twill_qp_error twill_qp_post_send(struct twill_qp *qp, const stru
 TWILL_API enum twill_qp_error twill_qp_post_bind(struct twill_qp *qp, uint64_t work_id, uint32_t flags,
                                                  const struct twill_mr_binding *binding);
 
+/* How many more sends and binds the send queue and its completion queue have room for. */
+TWILL_API uint32_t twill_qp_send_room(const struct twill_qp *qp);
+
 /* Needs Init or a later state, and a receive queue of its own. */
 TWILL_API enum twill_qp_error twill_qp_post_receive(struct twill_qp *qp,
                                                     const struct twill_qp_receive_request *request);
@@ -547,6 +550,13 @@ TWILL_API enum twill_qp_error twill_qp_post_bind(struct twill_qp *qp, uint64_t w
     if (qp->state_ >= TWILL_QP_STATE_SQE)
         twill_qp_flush_sends_(qp);
     return TWILL_QP_OK;
+}
+
+TWILL_API uint32_t twill_qp_send_room(const struct twill_qp *qp)
+{
+    uint32_t places = qp->requester_.mask + 1 - (qp->requester_.tail - qp->requester_.head);
+    uint32_t completions = qp->send_cq_ ? qp->send_cq_->unreserved_ : 0;
+    return places < completions ? places : completions;
 }
 
 TWILL_API enum twill_qp_error twill_qp_post_receive(struct twill_qp *qp, const struct twill_qp_receive_request *request)

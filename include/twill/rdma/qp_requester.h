@@ -556,14 +556,14 @@ TWILL_INLINE_ bool twill_qp_acknowledge_(struct twill_qp *qp, uint64_t now_ns, u
 }
 
 /* Credits count from the acknowledged PSN. The MSN would say no more, and not every peer keeps it right. A peer that
- * gives no count gets as many messages at once as it has taken since its last RNR NAK: a slow start, so that what the
- * next such NAK wastes is never more than what was delivered. */
+ * gives no count gets half as many messages at once as it has taken since its last RNR NAK: a slow start, so that what
+ * the next such NAK wastes stays below what was delivered. */
 TWILL_INLINE_ void twill_qp_take_credits_(struct twill_qp_requester_ *requester, uint32_t code)
 {
     bool counted = code != TWILL_QP_NO_CREDIT_COUNT_;
     if (requester->receives_done - requester->receives_at_rnr > TWILL_QP_MAX_CAPACITY)
         requester->receives_at_rnr = requester->receives_done - TWILL_QP_MAX_CAPACITY;
-    uint32_t credits = counted ? twill_qp_scale_(code) : requester->receives_done - requester->receives_at_rnr;
+    uint32_t credits = counted ? twill_qp_scale_(code) : (requester->receives_done - requester->receives_at_rnr) / 2;
     uint32_t limit = requester->receives_done + credits;
     if (!counted || !requester->limit_is_promised || twill_qp_before_(requester->receive_limit, limit))
         requester->receive_limit = limit;

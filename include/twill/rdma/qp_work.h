@@ -153,6 +153,7 @@ struct twill_qp_completion {
     uint32_t source_qp;    /* UD */
     uint16_t source_lid;   /* UD on native InfiniBand */
     uint8_t service_level; /* likewise */
+    uint8_t framing;       /* UD: the packet's enum twill_packet_framing */
 };
 
 struct twill_qp_cq_config {
@@ -294,7 +295,7 @@ TWILL_PRIVATE struct twill_qp_completion *twill_qp_cq_push_(struct twill_qp_cq *
     completion->opcode = opcode;
     completion->qp_number = qp_number;
     completion->bytes = completion->flags = completion->immediate = completion->source_qp = 0;
-    completion->source_lid = completion->service_level = 0;
+    completion->source_lid = completion->service_level = completion->framing = 0;
     return completion;
 }
 
