@@ -39,6 +39,7 @@
 #include "known/rates.h"
 #include "known/records.h"
 #include "known/reduce.h"
+#include "known/replay.h"
 #include "known/route.h"
 #include "known/rsfec.h"
 #include "known/sack.h"
@@ -89,6 +90,7 @@
     X(rates) \
     X(records) \
     X(reduce) \
+    X(replay) \
     X(route) \
     X(rsfec) \
     X(sack) \

@@ -155,6 +155,7 @@ struct twill_64b66b_encoder {
     struct twill_64b66b_coder_counters counters;
     enum twill_64b66b_clause clause_;
     enum twill_64b66b_class state_;
+    bool passes_ctlos_;
 };
 
 struct twill_64b66b_decoder {
@@ -162,11 +163,12 @@ struct twill_64b66b_decoder {
     struct twill_64b66b_word held_;
     enum twill_64b66b_clause clause_;
     enum twill_64b66b_class state_;
+    bool passes_ctlos_;
 };
 
 struct twill_64b66b_framer {
     const uint8_t *data_;
-    size_t bytes_left_;
+    size_t frame_bytes_, bytes_left_;
     uint32_t idles_left_, deficit_, gap_bytes_, deficit_limit_;
     bool start_due_, terminate_due_;
 };
@@ -245,6 +247,17 @@ TWILL_API bool twill_64b66b_framer_start(struct twill_64b66b_framer *framer, con
 TWILL_API size_t twill_64b66b_framer_blocks(struct twill_64b66b_framer *framer, uint8_t *headers, uint64_t *payloads,
                                             size_t capacity);
 TWILL_API bool twill_64b66b_framer_busy(const struct twill_64b66b_framer *framer);
+
+/* Ultra Ethernet's control ordered sets (CtlOS), in which link/replay.h sends its messages: control blocks of type 0x4b
+ * with the O code 6, which may stand inside a frame. As a word, one has 0x5c in place of the type, and a `control`
+ * of 1. Clauses 49 and 82 make them errors, until an encoder or decoder is told, after its init, to pass them. With a
+ * framer, put one between the blocks of two calls, when it may stand there: between frames, or 256 bytes or more into
+ * one. Before a deframer, remove them: that closes the gaps, returns the number of blocks left, and stores the sets'
+ * payloads in `sets`, which has room for `count`. */
+TWILL_API void twill_64b66b_encoder_pass_ctlos(struct twill_64b66b_encoder *encoder);
+TWILL_API void twill_64b66b_decoder_pass_ctlos(struct twill_64b66b_decoder *decoder);
+TWILL_API bool twill_64b66b_framer_allows_ctlos(const struct twill_64b66b_framer *framer);
+TWILL_API size_t twill_64b66b_remove_ctlos(uint8_t *headers, uint64_t *payloads, size_t count, uint64_t *sets);
 
 /* Fill with idle blocks, or with the Local Fault blocks that stand for a link that is down. */
 TWILL_API void twill_64b66b_idle(uint8_t *headers, uint64_t *payloads, size_t count);
@@ -715,10 +728,24 @@ TWILL_API enum twill_64b66b_error twill_64b66b_encoder_init(struct twill_64b66b_
     return error;
 }
 
+/* `first` is the type of a block, or lane 0 of a word. */
+TWILL_PRIVATE bool twill_64b66b_is_ctlos_(uint64_t bytes, unsigned first)
+{
+    return (bytes & 0xf000000ffu) == (0x600000000u | first);
+}
+
+TWILL_API void twill_64b66b_encoder_pass_ctlos(struct twill_64b66b_encoder *encoder) { encoder->passes_ctlos_ = true; }
+TWILL_API void twill_64b66b_decoder_pass_ctlos(struct twill_64b66b_decoder *decoder) { decoder->passes_ctlos_ = true; }
+
 TWILL_API struct twill_64b66b_block twill_64b66b_encoder_step(struct twill_64b66b_encoder *encoder,
                                                               struct twill_64b66b_word word)
 {
     struct twill_64b66b_block block;
+    if (encoder->passes_ctlos_ && word.control == 0x01 && twill_64b66b_is_ctlos_(word.data, TWILL_64B66B_SIGNAL_)) {
+        block.header = TWILL_64B66B_HEADER_CONTROL;
+        block.payload = word.data ^ TWILL_64B66B_SIGNAL_ ^ TWILL_64B66B_TYPE_OC_;
+        return block;
+    }
     encoder->state_ = twill_64b66b_next_state_(encoder->state_, twill_64b66b_encode(encoder->clause_, &block, word));
     if (encoder->state_ == TWILL_64B66B_CLASS_ERROR) {
         encoder->counters.errored_blocks++;
@@ -763,6 +790,14 @@ TWILL_API struct twill_64b66b_word twill_64b66b_decoder_step(struct twill_64b66b
                                                              struct twill_64b66b_block block)
 {
     struct twill_64b66b_word previous = decoder->held_;
+    if (decoder->passes_ctlos_ && block.header == TWILL_64B66B_HEADER_CONTROL &&
+        twill_64b66b_is_ctlos_(block.payload, TWILL_64B66B_TYPE_OC_)) {
+        decoder->held_.data = block.payload ^ TWILL_64B66B_TYPE_OC_ ^ TWILL_64B66B_SIGNAL_;
+        decoder->held_.control = 0x01;
+        if (decoder->state_ == TWILL_64B66B_CLASS_TERMINATE) /* it is control, so the terminate counts */
+            decoder->state_ = TWILL_64B66B_CLASS_CONTROL;
+        return previous;
+    }
     enum twill_64b66b_class kind = twill_64b66b_decode(decoder->clause_, &decoder->held_, block);
     if (twill_64b66b_voids_terminate_(decoder->state_, kind)) {
         decoder->counters.errored_blocks++;
@@ -815,12 +850,31 @@ TWILL_API bool twill_64b66b_framer_busy(const struct twill_64b66b_framer *framer
     return framer->terminate_due_ || framer->idles_left_;
 }
 
+TWILL_API bool twill_64b66b_framer_allows_ctlos(const struct twill_64b66b_framer *framer)
+{
+    return framer->start_due_ || !framer->terminate_due_ || framer->frame_bytes_ - framer->bytes_left_ >= 256;
+}
+
+TWILL_API size_t twill_64b66b_remove_ctlos(uint8_t *headers, uint64_t *payloads, size_t count, uint64_t *sets)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (headers[i] == TWILL_64B66B_HEADER_CONTROL && twill_64b66b_is_ctlos_(payloads[i], TWILL_64B66B_TYPE_OC_)) {
+            sets[i - kept] = payloads[i];
+        } else {
+            headers[kept] = headers[i];
+            payloads[kept++] = payloads[i];
+        }
+    }
+    return kept;
+}
+
 TWILL_API bool twill_64b66b_framer_start(struct twill_64b66b_framer *framer, const void *frame, size_t frame_bytes)
 {
     if (twill_64b66b_framer_busy(framer))
         return false;
     framer->data_ = (const uint8_t *)frame;
-    framer->bytes_left_ = frame_bytes;
+    framer->frame_bytes_ = framer->bytes_left_ = frame_bytes;
     framer->start_due_ = framer->terminate_due_ = true;
 
     uint32_t owed = framer->gap_bytes_ + framer->deficit_, gap = 8 - (uint32_t)(frame_bytes & 7);
