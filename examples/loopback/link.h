@@ -8,6 +8,7 @@
 #include <twill/cc/ecn.h>
 #include <twill/cc/pacer.h>
 #include <twill/link/credit.h>
+#include <twill/link/replay.h>
 #include <twill/queue/cq.h>
 #include <twill/queue/spsc.h>
 
@@ -22,7 +23,9 @@ enum {
     BUFFER_BLOCKS = 2048, /* the receiver's, of 64 bytes */
     BUFFER_PACKETS = BUFFER_BLOCKS * 64 / PAYLOAD_BYTES + 1,
     RECEIVER_GBPS = 70,
-    RETURN_STEPS = 5, /* credits and CNPs take about 1 us to come back */
+    REPLAY_BYTES = 65536,
+    SEQUENCE_BITS = 20, /* Ultra Ethernet's */
+    RETURN_STEPS = 5,   /* credits, CNPs and ACKs take about 1 us to come back */
 };
 
 enum {
@@ -39,13 +42,14 @@ TWILL_SPSC_DEFINE(packets, struct packet)
 struct host {
     struct twill_spsc_producer ring;
     struct twill_cq_consumer completions;
-    uint64_t bytes, posted, completed, failed, first_failed;
+    uint64_t bytes, arrived_bytes, posted, completed, failed, first_failed;
 };
 
 struct sender {
     struct twill_credit_tx credits;
     struct twill_pacer pacer;
     struct twill_dcqcn flow;
+    struct twill_replay_tx replay;
     uint8_t frame[FRAME_BYTES];
     uint64_t started, finished; /* packets */
     uint32_t finished_total;    /* the credits that the finished ones took */
@@ -55,6 +59,7 @@ struct sender {
 
 struct receiver {
     struct twill_credit_rx credits;
+    struct twill_replay_rx replay;
     struct twill_dcqcn_rx limiter;
     struct twill_pacer drain;
     struct rng rng;
@@ -64,12 +69,13 @@ struct receiver {
     } buffer[BUFFER_PACKETS];
     uint64_t in, out;
     uint64_t expected; /* the number of the next packet */
-    uint64_t bad_crcs, marks;
+    uint64_t bad_crcs, marks, lost_answers;
 };
 
 struct link {
     double snr_db;
     uint64_t seed;
+    bool retry;
     FILE *out; /* or NULL */
     const char *out_path;
 
@@ -85,6 +91,7 @@ struct link {
     struct feedback {
         uint32_t credit_limit;
         bool cnp;
+        uint64_t ctlos; /* a message of link retry, or 0 */
     } returning[RETURN_STEPS];
 };
 

@@ -15,10 +15,11 @@
 #include "report.h"
 
 static const char help[] =
-    "usage: examples/run loopback [--snr-db X] [--seed N] [-o OUT] [FILE]\n\n"
+    "usage: examples/run loopback [--snr-db X] [--retry] [--seed N] [-o OUT] [FILE]\n\n"
     "Sends FILE (- for standard input), or a built-in message, across one modelled 100G lane of an 800G\n"
     "link, and prints what each layer did. Any size streams in constant memory.\n\n"
     "  --snr-db X  mean signal power over noise power at the slicer; 18 by default. Near 16.5, FEC begins to lose.\n"
+    "  --retry     link-level retry resends what FEC could not mend, down to about 15.6 dB\n"
     "  --seed N    of the noise and the marks; 1 by default\n"
     "  -o OUT      where the received bytes go, if all of them arrive; with -, the report goes to standard error\n\n"
     "Exit status: 0 every packet arrived; 1 some did not, and OUT is not written; 2 bad usage or input.\n";
@@ -44,12 +45,10 @@ static void connect_queues(struct host *host, struct link *link)
     packets_consumer_attach(&link->ring, ring, sizeof ring);
 
     struct twill_cq_config config = twill_cq_config_verbs(QUEUE_DEPTH);
-    size_t bytes = twill_cq_size(config);
-    static void *completions; /* lasts as long as the ring does */
-    completions = cli_alloc(bytes, 1);
-    twill_cq_init(completions, bytes, config);
-    twill_cq_producer_attach(&link->completions, completions, bytes, config);
-    twill_cq_consumer_attach(&host->completions, completions, bytes, config);
+    static _Alignas(128) char completions[TWILL_CQ_BYTES(QUEUE_DEPTH, sizeof(struct twill_cq_entry))];
+    twill_cq_init(completions, sizeof completions, config);
+    twill_cq_producer_attach(&link->completions, completions, sizeof completions, config);
+    twill_cq_consumer_attach(&host->completions, completions, sizeof completions, config);
 
     sem_init(&link->doorbell, 0, 0);
     sem_init(&link->interrupt, 0, 0);
@@ -77,9 +76,11 @@ static void reap(struct host *host, struct link *link)
 {
     struct twill_cq_entry entries[QUEUE_DEPTH];
     uint32_t count = twill_cq_pop_burst(&host->completions, entries, QUEUE_DEPTH);
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
+        host->arrived_bytes += entries[i].bytes;
         if (entries[i].status != COMPLETION_GOOD && !host->failed++)
             host->first_failed = entries[i].work_id;
+    }
     host->completed += count;
     if (!count && twill_cq_arm(&host->completions, TWILL_CQ_ARM_ANY) && !sem_wait(&link->interrupt))
         twill_cq_on_event(&host->completions);
@@ -92,7 +93,7 @@ int main(int argc, char **argv)
     cli_start("loopback", help, argc, argv);
     while (cli_more())
         if (!cli_real("--snr-db", &link.snr_db, -100, 200) && !cli_unsigned("--seed", &link.seed, 0, UINT64_MAX) &&
-            !cli_text("-o", &out_path))
+            !cli_flag("--retry", &link.retry) && !cli_text("-o", &out_path))
             cli_operand(&in_path);
 
     const char *name = !in_path ? "the built-in message" : strcmp(in_path, "-") != 0 ? in_path : "standard input";

@@ -4,6 +4,17 @@
 
 #define N "%" PRIu64
 
+static void report_retry(FILE *to, const struct link *link)
+{
+    const struct twill_replay_tx_counters *sent = &link->sender.replay.counters;
+    const struct twill_replay_rx_counters *answers = &link->receiver.replay.counters;
+    fprintf(to, "retry        " N " replays after a NAK, " N " after a timeout; " N " of " N " answers lost%s\n",
+            sent->nak_replays, sent->timer_replays, link->receiver.lost_answers, answers->acks + answers->naks,
+            sent->downs ? "; THE LINK WENT DOWN" : "");
+    fprintf(to, "             " N " frames sent again, which took %.0f%% of the lane's time\n", sent->resent_frames,
+            100 * (double)sent->resent_bytes / (double)(link->steps * STEP_BLOCKS * 8));
+}
+
 void report(FILE *to, const char *name, const struct host *host, const struct link *link, double wall_seconds)
 {
     const struct sender *sender = &link->sender;
@@ -11,7 +22,7 @@ void report(FILE *to, const char *name, const struct host *host, const struct li
     const struct lane *lane = &link->lane;
     uint64_t blocks = link->steps * STEP_BLOCKS, line_bits = link->steps * STEP_BYTES * 8;
     double steps = (double)link->steps, model_seconds = steps * STEP_PS / 1e12,
-           gigabits = (double)host->bytes * 8 / 1e9;
+           gigabits = (double)host->arrived_bytes * 8 / 1e9;
 
     fprintf(to, "%s: " N " bytes over one 106.25 Gb/s lane, SNR %g dB, seed " N "\n\n", name, host->bytes, link->snr_db,
             link->seed);
@@ -31,6 +42,8 @@ void report(FILE *to, const char *name, const struct host *host, const struct li
     fprintf(to, "             " N " symbols corrected, at most " N " in a codeword (15 can be)\n",
             lane->corrected_symbols, lane->most_corrected);
     fprintf(to, "CRC-32       " N " frames good, " N " bad\n", receiver->in, receiver->bad_crcs);
+    if (link->retry)
+        report_retry(to, link);
     fprintf(to, "receiver     drains %d Gb/s; " N " packets marked\n", RECEIVER_GBPS, receiver->marks);
     fprintf(to, "DCQCN        %" PRIu32 " CNPs; the rate went as low as %.1f Gb/s and ended at %.1f\n",
             sender->flow.counters.cnps, (double)sender->lowest_bps / 1e9,

@@ -45,6 +45,18 @@ for snr in 16.1 15.3 -20; do
     awk '/^completions/ { all = $2 + $4 == 657 && $4 > 0 } END { exit !all }' out || fail "$(grep completions out)"
 done
 has out '^completions +0 good'
+
+# With link retry the same noise costs time, and no packet. A hopeless link goes down, and every packet still completes.
+expect 0 "$loopback" --retry --snr-db 16.1 -o whole numbers
+cmp whole numbers
+has out '^retry +[1-9][0-9]* replays after a NAK, [1-9][0-9]* after a timeout; [1-9][0-9]* of [0-9]+ answers lost$'
+has out '^ +[1-9][0-9]* frames sent again, which took [1-3]?[0-9]% '
+expect 0 "$loopback" --retry numbers
+has out '^ +0 frames sent again'
+expect 1 "$loopback" --retry --snr-db 15.2 -o copy numbers
+has out 'THE LINK WENT DOWN'
+awk '/^completions/ { all = $2 + $4 == 657 && $4 > 0 } END { exit !all }' out || fail "$(grep completions out)"
+
 expect 1 "$loopback" --snr-db 16.1 -o - numbers
 has err '^completions +[1-9][0-9]* good'
 lacks out .
