@@ -280,6 +280,30 @@ Test(nic_schedule, one_pair_takes_three_quarters_and_asks_four_times_in_them)
     CHECK(!twill_nic_has_work(&a.nic) && twill_nic_in_flight_bytes(&a.nic) == 48 * (MTU + 100));
 }
 
+Test(nic_schedule, the_last_packet_of_a_share_asks_for_an_ack)
+{
+    for (uint32_t packets = 1; packets < 80; packets++) {
+        OPEN(.window_bytes = packets * MTU);
+        POST(join(TWILL_QP_RC).a, .bytes = 100 * MTU);
+        bool asked = false;
+        for (struct frame *frame; (frame = take(&a)) != NULL;)
+            asked = frame->packet.transport.ack_request;
+        CHECKF(asked, "in a window of %u packets", packets);
+    }
+}
+
+Test(nic_schedule, a_share_shrinks_while_its_pair_waits_in_line)
+{
+    OPEN(.window_bytes = 64 * MTU, .turn_bytes = 32 * MTU);
+    uint32_t sent[2] = {0};
+    for (int i = 0; i < 2; i++)
+        POST(join(TWILL_QP_RC).a, .bytes = 100 * MTU);
+    for (struct frame *frame; (frame = take(&a)) != NULL;)
+        sent[sender_of(frame)]++;
+    CHECK_EQ(sent[0], 31); /* its turn, with the headers; then it has more than 3/4 of 64 - 25 */
+    CHECK_EQ(sent[1], 25); /* 3/4 of 64 - 31 */
+}
+
 Test(nic_schedule, dead_peers_and_long_reads_do_not_stop_the_port)
 {
     OPEN(.window_bytes = 128 * MTU);

@@ -100,7 +100,7 @@ Test(nic, a_removed_pair_leaves_nothing_behind)
     CHECK(twill_nic_in_flight_bytes(&a.nic) > 0 && twill_nic_has_work(&a.nic));
 
     CHECK(!twill_nic_remove(&a.nic, gone.a));
-    memset(gone.a, 0xff, sizeof *gone.a);
+    memset(gone.a, 0x11, sizeof *gone.a);
     CHECK(!twill_nic_admit(&a.nic, &gate, 0) && !twill_nic_has_work(&a.nic) && is_quiet(&a));
     CHECK(twill_nic_deadline_ns(&a.nic) == TWILL_NEVER_NS && twill_nic_in_flight_bytes(&a.nic) == 0);
     CHECK_EQ(twill_nic_cq_used(a.cq), 0);

@@ -356,6 +356,17 @@ enum {
 
 #define TWILL_NIC_OWNER_(type, field, pointer) ((type *)(void *)((char *)(pointer) - __builtin_offsetof(type, field)))
 
+/* Among thousands of busy queue pairs each is cold when its packet comes. This lets its cache misses overlap. Of the
+ * counters by verdict, a packet needs the first. */
+TWILL_INLINE_ void twill_nic_prefetch_(uintptr_t pair)
+{
+    __builtin_prefetch((const void *)pair);
+#pragma GCC unroll 16
+    for (size_t at = __builtin_offsetof(struct twill_qp, counters.sent); at < sizeof(struct twill_nic_qp) + 32;
+         at += 64)
+        __builtin_prefetch((const void *)(pair + at));
+}
+
 /* -- Lists: rings through their heads -- */
 
 TWILL_INLINE_ void twill_nic_empty_(struct twill_nic_link_ *head) { head->next = head->previous = head; }
@@ -766,6 +777,14 @@ TWILL_INLINE_ struct twill_nic_qp *twill_nic_pair_of_(struct twill_nic_sender_ *
     return TWILL_NIC_OWNER_(struct twill_nic_qp, senders_, sender - sender->role);
 }
 
+/* To read the follower's role would be a cache miss, and taking it for the leader's is a line off at most. */
+TWILL_INLINE_ void twill_nic_prefetch_follower_(const struct twill_nic *nic, struct twill_nic_sender_ *leader)
+{
+    uintptr_t offset = (uintptr_t)&leader->link - (uintptr_t)twill_nic_pair_of_(leader);
+    if (leader->spent_bytes == 0 && leader->link.next != &nic->lines_[leader->line])
+        twill_nic_prefetch_((uintptr_t)leader->link.next - offset);
+}
+
 TWILL_INLINE_ struct twill_nic_sender_ *twill_nic_next_sender_(struct twill_nic *nic, uint64_t now_ns)
 {
     while (twill_nic_is_due_(nic, now_ns))
@@ -778,6 +797,7 @@ TWILL_INLINE_ struct twill_nic_sender_ *twill_nic_next_sender_(struct twill_nic 
             twill_nic_unlink_(&sender->link);
             twill_nic_join_line_(nic, sender);
         } else {
+            twill_nic_prefetch_follower_(nic, sender);
             return sender;
         }
     }
@@ -926,6 +946,7 @@ TWILL_PRIVATE struct twill_nic_arrival twill_nic_dispatch_(struct twill_nic *nic
     uint32_t cursor = 0;
     for (struct twill_qp *qp; (qp = twill_qp_table_next_receiver(&nic->table_, packet, &cursor)) != NULL;) {
         struct twill_nic_qp *pair = TWILL_NIC_OWNER_(struct twill_nic_qp, qp, qp);
+        twill_nic_prefetch_((uintptr_t)pair); /* while the CRC is checked */
         enum twill_qp_verdict verdict = twill_qp_on_packet(qp, now_ns, packet);
         if (verdict == TWILL_QP_PACKET_BAD_CRC)
             return twill_nic_count_(nic, TWILL_NIC_BAD_CRC);

@@ -121,10 +121,10 @@ TWILL_API enum twill_qp_error twill_qp_table_init(struct twill_qp_table *table, 
     return TWILL_QP_OK;
 }
 
-/* Fibonacci hashing, since numbers often come in strides. */
+/* Fibonacci hashing, since numbers often come in strides. Eight in a row stay together, to share cache lines. */
 TWILL_PRIVATE uint32_t twill_qp_table_home_(const struct twill_qp_table *table, uint32_t number)
 {
-    return (uint32_t)(number * 0x9e3779b1u) >> table->shift_;
+    return ((uint32_t)(number / 8 * 0x9e3779b1u) >> table->shift_ ^ number % 8) & table->mask_;
 }
 
 /* The slot that has `number`, or the empty one where it would go. */
