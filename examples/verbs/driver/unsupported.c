@@ -1,0 +1,34 @@
+/* What libibverbs has and twill0 lacks, with the names of later releases too: a call that reached the real library
+ * would take our objects for its own. None reads its arguments, so each is declared without them, under a
+ * name of our own. */
+#include <errno.h>
+
+#include "port.h"
+
+#define LACKS(name, type, result) \
+    EXPORTED type lacks_##name(void) __asm__(#name); \
+    type lacks_##name(void) \
+    { \
+        explain(EOPNOTSUPP, #name " is not supported"); \
+        return result; \
+    }
+#define GIVES_NULL(name) LACKS(name, void *, NULL)
+#define GIVES_ERROR(name) LACKS(name, int, EOPNOTSUPP)
+#define GIVES_MINUS_ONE(name) LACKS(name, int, -1)
+
+GIVES_NULL(ibv_import_device)
+GIVES_NULL(ibv_import_pd)
+GIVES_NULL(ibv_import_mr)
+GIVES_NULL(ibv_import_dm)
+GIVES_NULL(ibv_reg_dmabuf_mr)
+GIVES_NULL(ibv_reg_mr_ex)
+GIVES_NULL(ibv_alloc_dmah)
+GIVES_ERROR(ibv_unimport_pd)
+GIVES_ERROR(ibv_unimport_mr)
+GIVES_ERROR(ibv_unimport_dm)
+GIVES_ERROR(ibv_dealloc_dmah)
+GIVES_ERROR(ibv_query_ece)
+GIVES_ERROR(ibv_set_ece)
+GIVES_ERROR(ibv_resolve_eth_l2_from_gid)
+GIVES_MINUS_ONE(ibv_dm_export_dmabuf_fd)
+GIVES_MINUS_ONE(ibv_read_sysfs_file)
