@@ -23,22 +23,9 @@ struct estimate tally_estimate(struct tally tally, uint64_t codewords, unsigned 
     return (struct estimate){p, p == 0 ? 0 : (middle - reach) / scale, p == 1 ? 1 : (middle + reach) / scale};
 }
 
-static double normal_tail(double x) { return erfc(x / M_SQRT2) / 2; }
-
-void closed_form(double ratios[RATIOS], double snr_db, unsigned n, unsigned t)
+double frame_loss_ratio(double codeword_error_ratio, struct code_size size, unsigned interleave)
 {
-    double margin = sqrt(pow(10, snr_db / 10) / 5); /* from a level to its threshold, in standard deviations */
-    double bit = (3 * normal_tail(margin) + 2 * normal_tail(3 * margin) - normal_tail(5 * margin)) / 4;
-    double log_right = 5 * log1p(-1.5 * normal_tail(margin)), wrong = -expm1(log_right); /* of a ten-bit symbol */
-
-    double failed = 0, symbols_left = 0;
-    for (unsigned errors = t + 1; errors <= n; errors++) {
-        double log_ways = lgamma(n + 1) - lgamma(errors + 1) - lgamma(n - errors + 1);
-        double chance = exp(log_ways + errors * log(wrong) + (n - errors) * log_right);
-        failed += chance;
-        symbols_left += chance * errors;
-    }
-    ratios[BITS_BEFORE] = bit;
-    ratios[CODEWORDS] = fmin(1, failed);
-    ratios[BITS_AFTER] = symbols_left / n * (bit / wrong);
+    unsigned frames = size.k / 64;
+    double lost = codeword_error_ratio * (1 + frames * interleave) / frames;
+    return lost > 1 ? 1 : lost;
 }

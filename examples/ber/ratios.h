@@ -1,14 +1,24 @@
-/* Error ratios: estimated from counts, and in closed form. */
+/* Error ratios, and their estimates from counts. */
 #ifndef EXAMPLES_BER_RATIOS_H
 #define EXAMPLES_BER_RATIOS_H
 
 #include <stdint.h>
 
 enum ratio {
-    BITS_BEFORE, /* wrong bits at the decoder's input */
-    CODEWORDS,   /* codewords that it refused or miscorrected */
-    BITS_AFTER,  /* wrong message bits at its output */
+    BITS_BEFORE,  /* wrong bits from the slicer */
+    CODEWORDS,    /* codewords that the Reed-Solomon decoder refused or miscorrected */
+    BITS_AFTER,   /* wrong message bits at its output */
+    FRAMES,       /* lost frames of 64 bytes */
+    BITS_BETWEEN, /* wrong bits at its input, where an inner decoder comes first */
     RATIOS
+};
+
+enum {
+    BINS = 16 /* of a histogram of codewords, by their wrong symbols */
+};
+
+struct code_size {
+    unsigned n, k, t;
 };
 
 /* The errors of one kind in each codeword. */
@@ -27,7 +37,7 @@ void tally_add(struct tally *tally, uint64_t errors);
  * was seen, nothing shows how errors clump: `low` is 0 and `high` is NAN. */
 struct estimate tally_estimate(struct tally tally, uint64_t codewords, unsigned chances);
 
-/* For Gray-coded PAM4 with independent Gaussian noise, and a code of `n` ten-bit symbols that corrects `t`. */
-void closed_form(double ratios[RATIOS], double snr_db, unsigned n, unsigned t);
+/* As fecstats.h has it. */
+double frame_loss_ratio(double codeword_error_ratio, struct code_size size, unsigned interleave);
 
 #endif
