@@ -69,7 +69,7 @@ Test(cm, each_end_gets_the_others_numbers)
     struct twill_cm_request request = request_from(A_ADDRESS, A_QP);
     struct twill_cm_endpoint own = {B_QP, B_PSN, 0, 5, 0, 2, true, true};
     struct twill_qp_attributes active, passive;
-    request.endpoint = (struct twill_cm_endpoint){A_QP, A_PSN, 0, 3, 9, 6, false, false};
+    request.endpoint = (struct twill_cm_endpoint){A_QP, A_PSN, 0, 3, 9, 7, false, false};
     request.mtu_bytes = 512, request.ack_timeout = 11, request.retry_count = 4;
     request.route.flow_label = 0x12345, request.route.traffic_class = 0x6a, request.route.hop_limit = 9;
     request.context = &a;
@@ -89,7 +89,8 @@ Test(cm, each_end_gets_the_others_numbers)
     CHECK(active.dest_qp == B_QP && active.send_psn == B_PSN && active.receive_psn == A_PSN);
     CHECK(passive.dest_qp == A_QP && passive.send_psn == A_PSN && passive.receive_psn == B_PSN);
     CHECK(active.initiator_depth == 5 && active.rnr_retry_count == 2 && active.access == TWILL_MR_REMOTE_WRITE);
-    CHECK(passive.initiator_depth == 0 && passive.rnr_retry_count == 6 && passive.access & TWILL_MR_REMOTE_ATOMIC);
+    CHECK(passive.initiator_depth == 0 && passive.rnr_retry_count == 7 && passive.access & TWILL_MR_REMOTE_ATOMIC);
+    CHECK(active.rnr_timer == 12 && passive.rnr_timer == 0);
     CHECK(active.mtu_bytes == 512 && active.timeout == 11 && active.retry_count == 4);
     CHECK(passive.mtu_bytes == 512 && passive.timeout == 11 && passive.retry_count == 4);
     CHECK(passive.route.flow_label == 0x12345 && passive.route.traffic_class == 0x6a && passive.route.hop_limit == 9);
@@ -238,6 +239,7 @@ Test(cm, a_full_backlog_or_table_leaves_the_peer_to_try_again)
     CHECK(!twill_cm_close(&b.cm, now_ns, b.config.first_id + 1));
     CHECK_EQ(give(&b, waiting), TWILL_CM_PACKET_ACCEPTED);
     CHECK_EQ(take(&b, TWILL_CM_REJ).message.sender_id, b.config.first_id + 1);
+    CHECK_EQ(twill_cm_deadline_ns(&b.cm), now_ns + CODE_NS(20));
 }
 
 Test(cm, a_req_is_resent_and_then_given_up)
@@ -430,6 +432,21 @@ Test(cm, a_restarted_client_ends_its_stale_connection)
         wait_for(&b, TWILL_CM_EVENT_TIME_WAIT_ENDED);
         connect_until(TWILL_CM_RTU, A_QP, B_QP);
     }
+}
+
+Test(cm, a_peer_may_give_an_id_a_new_use)
+{
+    listen_at(&b);
+    struct connection old = connect_until(TWILL_CM_RTU, A_QP, B_QP);
+    restart(&a);
+    struct connection made = connect_until(TWILL_CM_REQ, A_QP + 2, 0);
+    CHECK(made.active == old.active && made.passive != old.passive);
+    CHECK(!twill_cm_close(&a.cm, now_ns, made.active));
+    struct letter gave_up = pass(&a, TWILL_CM_REJ, TWILL_CM_EVENT_REJECTED);
+    CHECK_EQ(b.event.id, made.passive);
+    wait_for(&b, TWILL_CM_EVENT_NONE);
+    check_ignored(&b, gave_up, TWILL_CM_PACKET_UNKNOWN_ID);
+    CHECK_EQ(state_of(&b, old.passive), TWILL_CM_STATE_ESTABLISHED);
 }
 
 Test(cm, a_restarted_server_does_too)

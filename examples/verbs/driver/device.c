@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "address.h"
-#include "manager.h"
 
 #undef ibv_query_port
 
@@ -280,8 +279,6 @@ void device_on_event(const struct twill_nic_event *event)
     struct qp *qp = event->pair->context;
     if (event->kind == TWILL_NIC_EVENT_WORK_FAILED || event->kind <= TWILL_NIC_EVENT_ACCESS_ERROR)
         explain_failure(&qp->pair);
-    if (event->kind == TWILL_NIC_EVENT_ESTABLISHED)
-        manager_on_established(qp->verbs.qp_num);
     if (event->kind > TWILL_NIC_EVENT_COMPLETION ||
         (event->kind == TWILL_NIC_EVENT_DRAINED && !qp->attributes.en_sqd_async_notify))
         return;

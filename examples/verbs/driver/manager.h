@@ -12,8 +12,6 @@ void manager_on_packet(const struct twill_packet *packet);
 uint64_t manager_deadline_ns(void);
 void manager_on_timer(void);
 
-/* A queue pair in RTR has had its first request. */
-void manager_on_established(uint32_t qp_number);
 /* A process that we had a link with has ended. */
 void manager_on_slot_gone(uint32_t slot);
 

@@ -112,10 +112,10 @@ TWILL_API enum twill_cm_error twill_cm_disconnect(struct twill_cm *cm, uint64_t 
 /* Gives up an ID in any state, and sends the REJ, DREQ or DREP that is owed. Resends go on, but no event follows. */
 TWILL_API enum twill_cm_error twill_cm_close(struct twill_cm *cm, uint64_t now_ns, uint32_t id);
 
-/* What twill_qp_connect() needs, with the RNR timer of twill_qp_attributes_default(). Known from the request or the
- * response on, but until you accept, `receive_psn` is 0 and the limits on READs are those offered. ERR_STATE before.
- * `responder_resources` for the queue pair's config are the peer's `initiator_depth`. On UD, only `route` and, once
- * resolved, the peer's `dest_qp` and `qkey` mean anything. */
+/* What twill_qp_connect() needs. Known from the request or the response on, but until you accept, `receive_psn` is 0
+ * and the limits on READs are those offered. ERR_STATE before. The queue pair's config needs as many
+ * `responder_resources` as the peer has `initiator_depth`. The RNR timer is 640 us if the peer retries for ever, and
+ * else 655 ms. On UD, only `route` and, once resolved, the peer's `dest_qp` and `qkey` mean anything. */
 TWILL_API enum twill_cm_error twill_cm_qp_attributes(const struct twill_cm *cm, uint32_t id,
                                                      struct twill_qp_attributes *attributes);
 
@@ -257,8 +257,6 @@ TWILL_API enum twill_cm_error twill_cm_listen(struct twill_cm *cm, uint32_t *id,
     *id = slot->id;
     return TWILL_CM_OK;
 }
-
-#define TWILL_CM_RNR_TIMER_ 12
 
 TWILL_API struct twill_cm_request twill_cm_request_default(const struct twill_packet_route *route, uint64_t service_id,
                                                            uint32_t qp, uint32_t psn)
@@ -454,7 +452,7 @@ TWILL_API enum twill_cm_error twill_cm_qp_attributes(const struct twill_cm *cm, 
     attributes->dest_qp = slot->peer.qp;
     attributes->mtu_bytes = slot->mtu ? (uint32_t)128 << slot->mtu : cm->config_.max_mtu_bytes;
     attributes->receive_psn = slot->own.psn;
-    attributes->rnr_timer = TWILL_CM_RNR_TIMER_;
+    attributes->rnr_timer = slot->own.rnr_retry_count == TWILL_QP_RNR_RETRY_FOREVER ? 12 : 0;
     attributes->send_psn = slot->peer.psn;
     attributes->timeout = slot->ack_timeout;
     attributes->retry_count = slot->retry_count;

@@ -152,7 +152,7 @@ TWILL_API const char *twill_cm_strerror(enum twill_cm_error error);
 /* "REQ", "SIDR_REP" and so on. */
 TWILL_API const char *twill_cm_kind_text(enum twill_cm_kind kind);
 
-TWILL_API uint64_t twill_cm_service_id(enum twill_cm_space space, uint16_t port);
+TWILL_API uint64_t twill_cm_service_id(enum twill_cm_space space, uint16_t port_number);
 
 /* The private data that a kind holds, an IP header included: 92 bytes in a REQ. 0 for an unknown kind. */
 TWILL_API size_t twill_cm_private_capacity(enum twill_cm_kind kind);
@@ -303,9 +303,9 @@ TWILL_PRIVATE bool twill_cm_is_request_(enum twill_cm_kind kind)
     return kind == TWILL_CM_REQ || kind == TWILL_CM_SIDR_REQ;
 }
 
-TWILL_API uint64_t twill_cm_service_id(enum twill_cm_space space, uint16_t port)
+TWILL_API uint64_t twill_cm_service_id(enum twill_cm_space space, uint16_t port_number)
 {
-    return (uint64_t)space << 16 | port;
+    return (uint64_t)space << 16 | port_number;
 }
 
 TWILL_PRIVATE bool twill_cm_is_ip_service_(uint64_t service_id)
