@@ -118,7 +118,7 @@ static void audit(struct side *side)
         CHECK(!sends || turn.pair != side->pairs[i] || (twill_qp_has_work(qp) && (turn.is_control || !held)));
     }
     CHECK(sends == twill_nic_has_work(nic) && twill_nic_deadline_ns(nic) == least_ns && least_ns > now_ns);
-    CHECK(twill_nic_in_flight_bytes(nic) <= in_flight);
+    CHECK(twill_nic_in_flight_bytes(nic) <= in_flight && (!sends || !twill_packet_route_check(turn.route)));
     CHECK(sends || !has_work || (window_bytes > 0 && least_ns != TWILL_NEVER_NS)); /* an ACK is owed */
     for (size_t verdict = 0; verdict < TWILL_NIC_VERDICT_SLOTS; verdict++)
         counted += nic->counters.received[verdict];
@@ -186,7 +186,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     window_bytes = 64 * byte();
     uint32_t turn_bytes = 64 * byte(), kinds = byte();
     OPEN(.capacity = 8, .max_attachments = 3, .turn_bytes = turn_bytes, .window_bytes = window_bytes);
-    a.config.reports_congestion = true;
+    a.config.reports_congestion = a.attributes.checks_late = b.attributes.notify_marks = true;
     group_route = a.route;
     memcpy(group_route.destination_gid, group, 16);
     sides[0] = (struct side){.port = &a};

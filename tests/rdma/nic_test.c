@@ -265,6 +265,19 @@ Test(nic, a_group_packet_reaches_every_member)
     expect_verdict(&b, &frame, TWILL_NIC_UNKNOWN_GROUP);
 }
 
+Test(nic, a_datagram_that_can_only_fail_still_has_a_route)
+{
+    OPEN(0);
+    a.attributes.checks_late = true;
+    struct twill_nic_qp *sender = join(TWILL_QP_UD).a;
+    POST(sender, .opcode = TWILL_QP_SEND, .bytes = MTU + 1);
+    struct twill_nic_turn turn;
+    struct frame frame;
+    CHECK(twill_nic_next_turn(&a.nic, now_ns, &turn) && turn.route->destination_gid[15] == 2);
+    CHECK_EQ(twill_nic_build(&a.nic, now_ns, &turn, frame.data, sizeof frame.data), 0);
+    CHECK(reap(a.cq, TWILL_QP_LOCAL_LENGTH_ERROR) == 1 && !twill_nic_has_work(&a.nic));
+}
+
 Test(nic, many_groups_agree_with_a_plain_matrix)
 {
     struct twill_nic_qp *pairs[8];
@@ -548,6 +561,7 @@ Test(nic, a_resized_queue_keeps_its_completions_and_reservations)
         POST(ends.a, .work_id = id);
     }
     CHECK(try_post(ends.a, (struct work){0}) == TWILL_QP_ERR_CQ_FULL && twill_nic_cq_used(cq) == 4);
+    CHECK_EQ(twill_nic_cq_count(cq), 3);
     CHECK(resize(cq, 2) == TWILL_QP_ERR_CQ_FULL && resize(cq, 5) == TWILL_QP_ERR_CONFIG);
     twill_nic_cq_arm(cq, TWILL_NIC_ARM_ANY);
     CHECK(!resize(cq, 4) && !resize(cq, 8));

@@ -37,6 +37,8 @@ EXPORTED int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 int cq_arm(struct ibv_cq *verbs, int solicited_only)
 {
     LOCKED;
+    if (object_check(KIND_CQ, verbs, verbs->handle))
+        return ENOENT;
     twill_nic_cq_arm(&((struct cq *)verbs)->nic, solicited_only ? TWILL_NIC_ARM_SOLICITED : TWILL_NIC_ARM_ANY);
     thread_note_arming();
     return 0;
@@ -82,6 +84,13 @@ static int take(struct cq *cq, int count, struct ibv_wc *out)
 {
     struct twill_qp_completion done[POLL_BATCH];
     int taken = 0;
+    if (twill_nic_cq_count(&cq->nic) > (uint32_t)cq->verbs.cqe && !cq->overran) {
+        cq->overran = true;
+        explain(
+            0,
+            "%u completions wait in a queue of %d entries. None is lost here, but on an adapter the queue would fail",
+            twill_nic_cq_count(&cq->nic), cq->verbs.cqe);
+    }
     for (size_t got = POLL_BATCH; got == POLL_BATCH && taken < count;) {
         got = twill_qp_cq_poll(&cq->nic.cq, done, earlier(POLL_BATCH, (size_t)(count - taken)));
         for (size_t i = 0; i < got; i++)
@@ -229,7 +238,7 @@ EXPORTED int ibv_resize_cq(struct ibv_cq *cq, int cqe)
     LOCKED;
     if (object_check(KIND_CQ, cq, cq->handle) || check_entries((uint32_t)cqe))
         return errno;
-    uint32_t waiting = twill_nic_cq_used(&((struct cq *)cq)->nic);
+    uint32_t waiting = twill_nic_cq_count(&((struct cq *)cq)->nic);
     if ((uint32_t)cqe < waiting)
         return explain(EINVAL, "ibv_resize_cq: %u completions wait, and do not fit %d entries", waiting, cqe);
     cq->cqe = cqe;

@@ -66,10 +66,10 @@ EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_att
                             IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
         .max_sge = TWILL_QP_MAX_SGES,
         .max_sge_rd = TWILL_QP_MAX_SGES,
-        .max_cq = MAX_OBJECTS / 8,
+        .max_cq = MAX_OF_A_KIND,
         .max_cqe = MAX_CQ_ENTRIES,
         .max_mr = MAX_REGIONS,
-        .max_pd = MAX_OBJECTS / 8,
+        .max_pd = MAX_OF_A_KIND,
         .max_qp_rd_atom = MAX_OPEN_READS,
         .max_res_rd_atom = MAX_OPEN_READS * QPS_PER_SLOT,
         .max_qp_init_rd_atom = MAX_OPEN_READS,
@@ -78,8 +78,8 @@ EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_att
         .max_mcast_grp = MAX_ATTACHMENTS,
         .max_mcast_qp_attach = MAX_ATTACHMENTS,
         .max_total_mcast_qp_attach = MAX_ATTACHMENTS,
-        .max_ah = MAX_OBJECTS / 8,
-        .max_srq = MAX_OBJECTS / 8,
+        .max_ah = MAX_OF_A_KIND,
+        .max_srq = MAX_OF_A_KIND,
         .max_srq_wr = MAX_WORK_REQUESTS,
         .max_srq_sge = TWILL_QP_MAX_SGES,
         .max_pkeys = 1,
@@ -98,7 +98,7 @@ static void copy_out(void *out, size_t out_bytes, const void *ours, size_t our_b
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
                         struct ibv_device_attr_ex *out, size_t out_bytes)
 {
-    struct ibv_device_attr_ex attributes = {.phys_port_cnt_ex = 1};
+    struct ibv_device_attr_ex attributes = {.max_dm_size = MAX_DEVICE_MEMORY_BYTES, .phys_port_cnt_ex = 1};
     if (input && input->comp_mask)
         return EINVAL;
     ibv_query_device(context, &attributes.orig_attr);
@@ -216,6 +216,9 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *verbs)
     }
     context->verbs = (struct verbs_context){.query_port = query_port,
                                             .query_device_ex = query_device,
+                                            .alloc_dm = dm_alloc,
+                                            .free_dm = dm_free,
+                                            .reg_dm_mr = dm_register,
                                             .create_cq_ex = cq_create,
                                             .create_qp_ex = qp_create,
                                             .sz = sizeof context->verbs};
@@ -230,7 +233,7 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *verbs)
                                                           .post_srq_recv = post_shared_receives,
                                                           .post_send = post_sends,
                                                           .post_recv = post_receives},
-                                                  .cmd_fd = -1,
+                                                  .cmd_fd = context->events.fd, /* open, so that it can be duplicated */
                                                   .async_fd = context->events.fd,
                                                   .num_comp_vectors = 1,
                                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -245,6 +248,7 @@ static void retire(enum kind kind, void *object)
     case KIND_QP: qp_retire(object); break;
     case KIND_MW: mw_retire(object); break;
     case KIND_MR: mr_retire(object); break;
+    case KIND_DM: dm_retire(object); break;
     case KIND_AH: object_forget(((struct ibv_ah *)object)->handle); break;
     case KIND_SRQ: srq_retire(object); break;
     case KIND_CQ: cq_retire(object); break;

@@ -14,7 +14,8 @@
 #define DEVICE_FILE "uverbs_twill0"
 
 enum {
-    MAX_OBJECTS = 1 << 22,
+    MAX_OF_A_KIND = 1 << 16,
+    MAX_DEVICE_MEMORY_BYTES = 1 << 18,
     MAX_WORK_REQUESTS = 32768,
     MAX_CQ_ENTRIES = TWILL_QP_MAX_CAPACITY / 2,
     MAX_INLINE_BYTES = TWILL_QP_INLINE_BYTES(TWILL_QP_MAX_SGES),
@@ -41,6 +42,7 @@ struct cq {
     struct twill_nic_cq nic;
     void *memory;
     uint32_t capacity, events_taken;
+    bool overran;
     struct ibv_wc current; /* of ibv_start_poll() */
 };
 
@@ -96,6 +98,7 @@ enum kind {
     KIND_QP = 1,
     KIND_MW,
     KIND_MR,
+    KIND_DM,
     KIND_AH,
     KIND_SRQ,
     KIND_CQ,
@@ -106,7 +109,7 @@ enum kind {
 void *object_new(enum kind kind, size_t bytes, struct ibv_context *context, struct ibv_pd *pd, uint32_t *handle);
 /* Takes it from the table; the memory is the caller's to free. */
 void object_forget(uint32_t handle);
-/* 0, or ENOENT for what is no live object of that kind. */
+/* 0, or ENOENT for what is no live object of that kind and of the context that it names. */
 int object_check(enum kind kind, const void *object, uint32_t handle);
 /* The same, or EBUSY while it has users. */
 int object_check_unused(enum kind kind, const void *object, uint32_t handle);
@@ -124,6 +127,10 @@ struct ibv_mw *mw_alloc(struct ibv_pd *pd, enum ibv_mw_type type);
 int mw_dealloc(struct ibv_mw *mw);
 int mw_bind(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 
+struct ibv_dm *dm_alloc(struct ibv_context *context, struct ibv_alloc_dm_attr *wish);
+int dm_free(struct ibv_dm *verbs);
+struct ibv_mr *dm_register(struct ibv_pd *pd, struct ibv_dm *verbs, uint64_t offset, size_t bytes, unsigned access);
+
 struct ibv_cq_ex *cq_create(struct ibv_context *context, struct ibv_cq_init_attr_ex *attributes);
 int cq_poll(struct ibv_cq *verbs, int count, struct ibv_wc *out);
 int cq_arm(struct ibv_cq *verbs, int solicited_only);
@@ -137,6 +144,8 @@ int post_shared_receives(struct ibv_srq *verbs, struct ibv_recv_wr *request, str
 
 /* qp.h reserves a place for each request, even an unsignalled one, so a queue grows instead of overflowing. */
 void cq_make_room(struct ibv_cq *verbs);
+/* The region lies in that device memory, which cannot go before it. */
+void mr_depend_on(struct ibv_mr *mr, const struct ibv_dm *dm);
 /* Gives the queue pair the ibv_wr_* calls. Returns 0 or an errno. */
 int batch_open(struct qp *qp, uint64_t operations);
 
@@ -145,6 +154,7 @@ int batch_open(struct qp *qp, uint64_t operations);
 void qp_retire(struct qp *qp);
 void mw_retire(struct ibv_mw *mw);
 void mr_retire(struct ibv_mr *mr);
+void dm_retire(struct ibv_dm *verbs);
 void cq_retire(struct cq *cq);
 void srq_retire(struct srq *srq);
 void withdraw_events(struct event_queue *queue, const void *subject);

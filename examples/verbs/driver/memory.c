@@ -9,6 +9,7 @@
 struct mr {
     struct ibv_mr verbs;
     struct twill_mr_region region; /* with its key: a program may overwrite those in `verbs` */
+    const struct ibv_dm *dm;       /* that it lies in, or null */
 };
 
 struct mw {
@@ -126,7 +127,8 @@ static int take_out(struct mr *mr)
 EXPORTED int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
 {
     bool moves = flags & IBV_REREG_MR_CHANGE_TRANSLATION, new_rights = flags & IBV_REREG_MR_CHANGE_ACCESS;
-    if (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED || (moves && (!addr || !length)) || (access && !new_rights)) {
+    if (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED || (moves && (!addr || !length || ((struct mr *)mr)->dm)) ||
+        (access && !new_rights)) {
         explain(EINVAL, "ibv_rereg_mr: the flags %#x do not fit the other arguments", (unsigned)flags);
         return IBV_REREG_MR_ERR_INPUT;
     }
@@ -148,18 +150,30 @@ EXPORTED int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void 
     return 0;
 }
 
-void mr_retire(struct ibv_mr *mr)
+void mr_depend_on(struct ibv_mr *mr, const struct ibv_dm *dm)
 {
-    if (take_out((struct mr *)mr) == 0)
-        object_forget(mr->handle);
+    ((struct mr *)mr)->dm = dm;
+    mr->addr = NULL;
+    object_count_user(dm->handle, 1);
 }
+
+static int retire(struct mr *mr)
+{
+    if (take_out(mr))
+        return errno;
+    if (mr->dm)
+        object_count_user(mr->dm->handle, -1);
+    object_forget(mr->verbs.handle);
+    return 0;
+}
+
+void mr_retire(struct ibv_mr *mr) { retire((struct mr *)mr); }
 
 EXPORTED int ibv_dereg_mr(struct ibv_mr *mr)
 {
     LOCKED;
-    if (take_out((struct mr *)mr))
+    if (retire((struct mr *)mr))
         return errno;
-    object_forget(mr->handle);
     free(mr);
     return 0;
 }
@@ -181,7 +195,8 @@ struct ibv_mw *mw_alloc(struct ibv_pd *pd, enum ibv_mw_type type)
         return fail(
             explain(error == TWILL_MR_ERR_FULL ? ENOMEM : EINVAL, "ibv_alloc_mw: %s", twill_mr_strerror(error)));
     }
-    mw->verbs = (struct ibv_mw){pd->context, pd, mw->key, handle, type};
+    /* The tag of type 2 is the program's to choose at each bind, and some count on its starting at 0. */
+    mw->verbs = (struct ibv_mw){pd->context, pd, type == IBV_MW_TYPE_2 ? mw->key & ~0xffu : mw->key, handle, type};
     return &mw->verbs;
 }
 

@@ -4,9 +4,9 @@
 #define NONE UINT32_MAX
 
 static const char *const kind_names[] = {
-    [KIND_QP] = "queue pair",       [KIND_MW] = "memory window",         [KIND_MR] = "memory region",
-    [KIND_AH] = "address handle",   [KIND_SRQ] = "shared receive queue", [KIND_CQ] = "completion queue",
-    [KIND_PD] = "protection domain"};
+    [KIND_QP] = "queue pair",        [KIND_MW] = "memory window",         [KIND_MR] = "memory region",
+    [KIND_AH] = "address handle",    [KIND_SRQ] = "shared receive queue", [KIND_CQ] = "completion queue",
+    [KIND_PD] = "protection domain", [KIND_DM] = "piece of device memory"};
 
 static struct entry {
     void *object; /* null while free */
@@ -14,12 +14,12 @@ static struct entry {
     enum kind kind;
     uint32_t users, pd, next_free;
 } * table;
-static uint32_t entry_count, capacity, first_free = NONE;
+static uint32_t entry_count, capacity, first_free = NONE, counts[KIND_PD + 1];
 
 static bool grow(void)
 {
     uint32_t wanted = capacity ? 2 * capacity : 256;
-    struct entry *larger = wanted <= MAX_OBJECTS ? realloc(table, wanted * sizeof *table) : NULL;
+    struct entry *larger = realloc(table, wanted * sizeof *table);
     if (larger) {
         table = larger;
         capacity = wanted;
@@ -31,6 +31,10 @@ void *object_new(enum kind kind, size_t bytes, struct ibv_context *context, stru
 {
     if (pd && object_check(KIND_PD, pd, pd->handle))
         return fail(ENOENT);
+    if (pd && pd->context != context)
+        return fail(explain(EINVAL, "the protection domain belongs to another context"));
+    if (counts[kind] == MAX_OF_A_KIND)
+        return fail(explain(ENOMEM, "no further %s can be made: the process has %d", kind_names[kind], MAX_OF_A_KIND));
     void *object = first_free != NONE || entry_count < capacity || grow() ? calloc(1, bytes) : NULL;
     if (!object)
         return fail(explain(ENOMEM, "there is no memory for another %s", kind_names[kind]));
@@ -39,6 +43,7 @@ void *object_new(enum kind kind, size_t bytes, struct ibv_context *context, stru
         first_free = table[first_free].next_free;
     table[*handle] = (struct entry){.object = object, .context = context, .kind = kind, .pd = NONE};
     object_move(*handle, pd);
+    counts[kind]++;
     return object;
 }
 
@@ -54,15 +59,18 @@ void object_move(uint32_t handle, struct ibv_pd *pd)
 void object_forget(uint32_t handle)
 {
     object_move(handle, NULL);
+    counts[table[handle].kind]--;
     table[handle] = (struct entry){.next_free = first_free};
     first_free = handle;
 }
 
+/* Each struct of verbs starts with its context. */
 int object_check(enum kind kind, const void *object, uint32_t handle)
 {
-    if (handle < entry_count && table[handle].object == object && table[handle].kind == kind)
+    if (handle < entry_count && table[handle].object == object && table[handle].kind == kind &&
+        table[handle].context == *(struct ibv_context *const *)object)
         return 0;
-    return explain(ENOENT, "%p, with handle %u, is no %s of this process", object, handle, kind_names[kind]);
+    return explain(ENOENT, "%p, with handle %u, is no %s of its context", object, handle, kind_names[kind]);
 }
 
 int object_check_unused(enum kind kind, const void *object, uint32_t handle)

@@ -62,9 +62,10 @@ static enum twill_qp_error post_send(struct qp *qp, const struct ibv_send_wr *gi
     if (!qp->routes)
         return twill_qp_post_send(&qp->pair.nic.qp, &request);
 
-    if (!given->wr.ud.ah || given->opcode == IBV_WR_RDMA_WRITE || given->opcode > IBV_WR_SEND_WITH_IMM ||
-        given->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
-        return given->wr.ud.ah ? TWILL_QP_ERR_OPERATION : TWILL_QP_ERR_ROUTE;
+    if (given->opcode != IBV_WR_SEND && given->opcode != IBV_WR_SEND_WITH_IMM) /* no handle; it will fail in its turn */
+        return twill_qp_post_send(&qp->pair.nic.qp, &request);
+    if (!given->wr.ud.ah)
+        return TWILL_QP_ERR_ROUTE;
     qp->routes[qp->next_route] = ((const struct ah *)given->wr.ud.ah)->route;
     request.route = &qp->routes[qp->next_route];
     request.dest_qp = given->wr.ud.remote_qpn & TWILL_QP_MULTICAST;

@@ -23,7 +23,7 @@ static int check_sizes(const struct ibv_qp_cap *cap, bool has_srq)
     return 0;
 }
 
-static int check_wish(const struct ibv_qp_init_attr_ex *wish)
+static int check_wish(const struct ibv_context *context, const struct ibv_qp_init_attr_ex *wish)
 {
     const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     if (wish->qp_type != IBV_QPT_RC && wish->qp_type != IBV_QPT_UC && wish->qp_type != IBV_QPT_UD)
@@ -37,6 +37,9 @@ static int check_wish(const struct ibv_qp_init_attr_ex *wish)
         object_check(KIND_CQ, wish->recv_cq, wish->recv_cq->handle) ||
         (wish->srq && object_check(KIND_SRQ, wish->srq, wish->srq->handle)))
         return errno = EINVAL;
+    if (wish->send_cq->context != context || wish->recv_cq->context != context ||
+        (wish->srq && wish->srq->context != context))
+        return explain(EINVAL, "ibv_create_qp: one of the queues belongs to another context");
     return check_sizes(&wish->cap, wish->srq);
 }
 
@@ -76,7 +79,7 @@ static void free_qp(struct qp *qp)
 struct ibv_qp *qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *wish)
 {
     LOCKED;
-    if (check_wish(wish))
+    if (check_wish(context, wish))
         return NULL;
     uint32_t handle;
     struct twill_qp_config config = config_for(wish);

@@ -132,7 +132,7 @@ struct twill_nic_gate {
 /* Who sends next, and where to. Good until the next call that changes the port or the queue pair. */
 struct twill_nic_turn {
     struct twill_nic_qp *pair;
-    const struct twill_packet_route *route;
+    const struct twill_packet_route *route; /* never null; the queue pair's own if the turn will need no packet */
     uint32_t dest_qp;
     bool is_control; /* an ACK, a NAK or a CNP, which a pacer should not count */
 
@@ -312,7 +312,10 @@ TWILL_API enum twill_qp_error twill_nic_cq_init(struct twill_nic_cq *cq, void *m
  * more after arming. As in verbs, ARM_SOLICITED does not narrow an ARM_ANY that still stands. */
 TWILL_API void twill_nic_cq_arm(struct twill_nic_cq *cq, enum twill_nic_arming arming);
 
-/* Completions that wait to be polled, and places that posted requests have reserved. */
+/* Completions that wait to be polled. */
+TWILL_API uint32_t twill_nic_cq_count(const struct twill_nic_cq *cq);
+
+/* Those, and the places that posted requests have reserved. */
 TWILL_API uint32_t twill_nic_cq_used(const struct twill_nic_cq *cq);
 
 /* Moves the queue with its completions into other memory; the old may then be freed. Fails as init does, or with
@@ -813,8 +816,8 @@ TWILL_API bool twill_nic_next_turn(struct twill_nic *nic, uint64_t now_ns, struc
     turn->pair = twill_nic_pair_of_(sender);
     turn->is_control = sender->role == TWILL_NIC_CONTROL_;
     const struct twill_qp *qp = &turn->pair->qp;
-    if (qp->service_ == TWILL_PACKET_UD && !turn->is_control) {
-        const struct twill_qp_send_ *send = twill_qp_send_at_(&qp->requester_, qp->requester_.next);
+    const struct twill_qp_send_ *send = twill_qp_send_at_(&qp->requester_, qp->requester_.next);
+    if (qp->service_ == TWILL_PACKET_UD && !turn->is_control && send->opcode != TWILL_QP_DOOMED_) {
         turn->route = send->route;
         turn->dest_qp = send->dest_qp;
     } else {
@@ -1016,6 +1019,8 @@ TWILL_API void twill_nic_cq_arm(struct twill_nic_cq *cq, enum twill_nic_arming a
     cq->cq.raised_ &= cq->armed_; /* what an earlier arming caught may still wait for its doorbell */
     cq->armed_ |= arming == TWILL_NIC_ARM_ANY ? TWILL_QP_CQ_ANY_ : TWILL_QP_CQ_SOLICITED_;
 }
+
+TWILL_API uint32_t twill_nic_cq_count(const struct twill_nic_cq *cq) { return cq->cq.tail_ - cq->cq.head_; }
 
 TWILL_API uint32_t twill_nic_cq_used(const struct twill_nic_cq *cq) { return cq->cq.mask_ + 1 - cq->cq.unreserved_; }
 
