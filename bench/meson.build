@@ -71,7 +71,7 @@ foreach source : sources
   endforeach
   family = peer_family.get(module, '')
   deps = common_deps
-  args = ['-D_GNU_SOURCE'] + family_args.get(family, [])
+  args = ['-D_GNU_SOURCE', '-DBENCH_DIR="@0@"'.format(meson.current_source_dir())] + family_args.get(family, [])
   foreach name : linked_peers.get(module, [])
     deps += peers[name]
     args += peers[name].found() ? '-DHAVE_' + name.to_upper() : []

@@ -58,7 +58,7 @@ check_types() {
         [[ $file != "$1"/* && $file != "$1" ]] || own+=("$file")
     done
     [[ ! -f $1/mypy.ini ]] || own+=(--config-file "$1/mypy.ini")
-    /usr/bin/mypy --strict --no-error-summary --cache-dir "$scratch/mypy/$1" "${own[@]}" || fail "mypy: $1"
+    MYPYPATH=examples/python /usr/bin/mypy --strict --no-error-summary --cache-dir "$scratch/mypy/$1" "${own[@]}" || fail "mypy: $1"
 }
 mapfile -t programs < <(printf '%s\n' "${typed[@]}" | cut -d / -f 1,2 | sort -u | grep .)
 each check_types "${programs[@]}"

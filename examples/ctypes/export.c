@@ -2,7 +2,7 @@
  *
  *     cc -O2 -shared -fPIC -Iinclude examples/ctypes/export.c -o libtwill.so
  *
- * An empty TWILL_API gives every function external linkage. */
+ * An empty TWILL_API gives every public function external linkage. */
 #define TWILL_API
 #include <twill/phy/64b66b.h>
 #include <twill/phy/rsfec.h>

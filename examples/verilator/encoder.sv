@@ -81,16 +81,17 @@ module encoder (
   state_t state, next_state;
   always_comb begin
     case (kind)
-      CONTROLS: next_state = state == IN_FRAME ? IN_ERROR : BETWEEN_FRAMES;
-      STARTS: next_state = state == BETWEEN_FRAMES ? IN_FRAME : IN_ERROR;
-      DATA: next_state = state == BETWEEN_FRAMES ? IN_ERROR : IN_FRAME;
-      TERMINATES: next_state = state == BETWEEN_FRAMES ? IN_ERROR : BETWEEN_FRAMES;
+      CONTROLS: next_state = state_t'(state == IN_FRAME ? IN_ERROR : BETWEEN_FRAMES);
+      STARTS: next_state = state_t'(state == BETWEEN_FRAMES ? IN_FRAME : IN_ERROR);
+      DATA: next_state = state_t'(state == BETWEEN_FRAMES ? IN_ERROR : IN_FRAME);
+      TERMINATES: next_state = state_t'(state == BETWEEN_FRAMES ? IN_ERROR : BETWEEN_FRAMES);
       default: next_state = IN_ERROR;
     endcase
   end
 
   always_ff @(posedge clock) begin
-    state   <= reset ? BETWEEN_FRAMES : next_state;
+    state   <= next_state;
+    if (reset) state <= BETWEEN_FRAMES;
     header  <= kind == DATA && next_state != IN_ERROR ? DATA_HEADER : CONTROL_HEADER;
     payload <= next_state == IN_ERROR ? ERROR_PAYLOAD : encoded;
   end

@@ -25,7 +25,7 @@ END
 cut -d' ' -f3,5 vectors | diff - blocks || fail "the blocks differ"
 
 # The manual's own two snippets.
-manual_snippet phy.md c | sed -n '/^#define TWILL_API/,$p' | cc -O2 -shared -fPIC -I"$root/include" -x c - -o libtwill.so
-manual_snippet phy.md python >snippet.py
+manual_snippet python.md c | sed -n '/^#define TWILL_API/,$p' | cc -O2 -shared -fPIC -I"$root/include" -x c - -o libtwill.so
+manual_snippet python.md python | sed -n '/^import ctypes/,$p' >snippet.py
 has snippet.py '^assert '
 python3 snippet.py
