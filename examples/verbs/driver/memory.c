@@ -195,8 +195,7 @@ struct ibv_mw *mw_alloc(struct ibv_pd *pd, enum ibv_mw_type type)
         return fail(
             explain(error == TWILL_MR_ERR_FULL ? ENOMEM : EINVAL, "ibv_alloc_mw: %s", twill_mr_strerror(error)));
     }
-    /* The tag of type 2 is the program's to choose at each bind, and some count on its starting at 0. */
-    mw->verbs = (struct ibv_mw){pd->context, pd, type == IBV_MW_TYPE_2 ? mw->key & ~0xffu : mw->key, handle, type};
+    mw->verbs = (struct ibv_mw){pd->context, pd, mw->key, handle, type};
     return &mw->verbs;
 }
 

@@ -18,6 +18,7 @@ static int refuse(const char *call, const struct qp *qp, uint64_t work_id, enum 
         cap->max_inline_data);
 }
 
+/* The window shows its new key at once, so that a SEND behind the bind can carry it. */
 static enum twill_qp_error post_bind(struct qp *qp, const struct ibv_send_wr *given, uint32_t flags)
 {
     const struct ibv_mw_bind_info *range = &given->bind_mw.bind_info;
@@ -28,7 +29,11 @@ static enum twill_qp_error post_bind(struct qp *qp, const struct ibv_send_wr *gi
                                        .key = (given->bind_mw.mw->rkey & ~0xffu) | (given->bind_mw.rkey & 0xff),
                                        .lkey = range->mr ? range->mr->lkey : 0,
                                        .access = range->mw_access_flags & ~(unsigned)IBV_ACCESS_LOCAL_WRITE};
-    return twill_qp_post_bind(&qp->pair.nic.qp, given->wr_id, flags & ~(uint32_t)TWILL_QP_INLINE, &binding);
+    enum twill_qp_error error =
+        twill_qp_post_bind(&qp->pair.nic.qp, given->wr_id, flags & ~(uint32_t)TWILL_QP_INLINE, &binding);
+    if (!error)
+        given->bind_mw.mw->rkey = binding.key;
+    return error;
 }
 
 static enum twill_qp_error post_send(struct qp *qp, const struct ibv_send_wr *given)
@@ -105,10 +110,7 @@ int mw_bind(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
                                   .opcode = IBV_WR_BIND_MW,
                                   .send_flags = bind->send_flags,
                                   .bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info}};
-    int error = post_sends(qp, &request, NULL);
-    if (!error)
-        mw->rkey = request.bind_mw.rkey;
-    return error;
+    return post_sends(qp, &request, NULL);
 }
 
 static struct twill_qp_receive_request translate(const struct ibv_recv_wr *given)
