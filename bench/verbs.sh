@@ -4,7 +4,7 @@
 # Needs: libibverbs-dev librdmacm-dev perftest ucx-utils
 set -euo pipefail
 export LC_ALL=C
-filter=$1 rounds=${ROUNDS:-5}
+filter=$1 rounds=5
 launcher=$("$(dirname "$0")/../examples/run" --build verbs)
 scratch=$(mktemp -d)
 trap 'kill $(jobs -p) 2>/dev/null || true; rm -rf "$scratch"' EXIT

@@ -65,9 +65,10 @@ EXPORTED void ibv_ack_cq_events(struct ibv_cq *cq, unsigned nevents)
 
 /* -- Polling -- */
 
-static struct ibv_wc translate(const struct twill_qp_completion *done)
+static void translate(struct ibv_wc *wc, const struct twill_qp_completion *done)
 {
-    struct ibv_wc wc = {.wr_id = done->work_id,
+    *wc =
+        (struct ibv_wc){.wr_id = done->work_id,
                         .status = (enum ibv_wc_status)done->status,
                         .opcode = (enum ibv_wc_opcode)done->opcode,
                         .byte_len = done->bytes,
@@ -76,8 +77,7 @@ static struct ibv_wc translate(const struct twill_qp_completion *done)
                         .src_qp = done->source_qp,
                         .wc_flags = done->flags & (IBV_WC_GRH | IBV_WC_WITH_IMM | IBV_WC_WITH_INV)};
     if (done->flags & TWILL_QP_WITH_GRH)
-        wc.sl = done->framing == TWILL_PACKET_ROCE_V2_IPV4 ? ROCE_V2_IPV4_SL : ROCE_V2_IPV6_SL;
-    return wc;
+        wc->sl = done->framing == TWILL_PACKET_ROCE_V2_IPV4 ? ROCE_V2_IPV4_SL : ROCE_V2_IPV6_SL;
 }
 
 static int take(struct cq *cq, int count, struct ibv_wc *out)
@@ -94,7 +94,7 @@ static int take(struct cq *cq, int count, struct ibv_wc *out)
     for (size_t got = POLL_BATCH; got == POLL_BATCH && taken < count;) {
         got = twill_qp_cq_poll(&cq->nic.cq, done, earlier(POLL_BATCH, (size_t)(count - taken)));
         for (size_t i = 0; i < got; i++)
-            out[taken++] = translate(&done[i]);
+            translate(&out[taken++], &done[i]);
     }
     return taken;
 }
@@ -104,12 +104,11 @@ int cq_poll(struct ibv_cq *verbs, int count, struct ibv_wc *out)
     struct cq *cq = (struct cq *)verbs;
     port_lock();
     int taken = take(cq, count, out);
-    if (taken == 0 && port.slot) {
-        port_progress();
+    if (taken == 0) {
+        thread_help();
         taken = take(cq, count, out);
     }
-    thread_note_poll(taken > 0);
-    bool yields = thread_should_yield();
+    bool yields = thread_note_poll(taken > 0);
     port_unlock();
     if (yields)
         sched_yield();

@@ -69,6 +69,7 @@ void shm_send_to_group(const void *frame, size_t bytes);
 /* Ends a run of commits and sends: shows them to their readers, and wakes those. */
 void shm_flush(void);
 
+bool shm_is_quiet(void);
 /* Returns the number of frames. */
 size_t shm_receive(void);
 /* Wakes the thread of each peer that has read nothing since the last call. */

@@ -157,16 +157,14 @@ static bool send_what_is_due(void)
     return turns > 0;
 }
 
-bool port_transmit(void)
+void port_transmit(void)
 {
-    bool sent = false;
     if (twill_nic_has_work(&port.nic)) {
         port_clock();
-        sent = send_what_is_due();
+        send_what_is_due();
     }
     shm_flush();
     pass_on_events();
-    return sent;
 }
 
 void port_send(const struct twill_packet_route *route, const struct twill_packet_transport *transport,
@@ -230,6 +228,11 @@ void port_on_datagram(const void *data, size_t bytes, const struct twill_packet_
     }
     struct twill_nic_arrival arrival = twill_nic_on_udp(&port.nic, port.now_ns, &packet, data, bytes, route);
     on_arrival(&arrival, &packet);
+}
+
+bool port_is_quiet(void)
+{
+    return shm_is_quiet() && !twill_nic_has_work(&port.nic) && wire_is_plain() && !port.settings.udp;
 }
 
 bool port_progress(void)

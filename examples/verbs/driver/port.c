@@ -39,27 +39,19 @@ void port_lock(void)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 }
 
-static void release(void)
-{
-    int state = cancel_state;
-    pthread_mutex_unlock(&mutex);
-    depth = 0;
-    pthread_setcancelstate(state, NULL);
-}
-
 void port_unlock(void)
 {
-    if (depth > 1) {
-        depth--;
-        return;
-    }
-    if (port.slot) {
+    if (depth == 1 && port.slot && !thread_takes_its_time()) {
         int error = errno;
         port_transmit();
         thread_check();
         errno = error;
     }
-    release();
+    if (--depth > 0)
+        return;
+    int state = cancel_state;
+    pthread_mutex_unlock(&mutex);
+    pthread_setcancelstate(state, NULL);
 }
 
 uint64_t port_clock(void)

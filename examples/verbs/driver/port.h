@@ -98,8 +98,10 @@ void port_report(void);
 
 /* Takes what has arrived, runs the timers and sends what is due. True if any packet moved. */
 bool port_progress(void);
-/* Only the last. */
-bool port_transmit(void);
+/* That would find nothing, unless a timer is due. */
+bool port_is_quiet(void);
+/* Only sends. */
+void port_transmit(void);
 uint64_t port_deadline_ns(void);
 
 /* Sends a packet that comes from no queue pair, such as a MAD, after all that is due. It may be lost. */
@@ -109,11 +111,13 @@ void port_send(const struct twill_packet_route *route, const struct twill_packet
 /* -- thread.c -- */
 
 int thread_start(void);
-/* A thread of the program has called port_progress(), and `found` what it polls for, or not. */
-void thread_note_poll(bool found);
-/* After that: the poller has waited so long that it should offer its CPU, once it has let go of the lock. */
-bool thread_should_yield(void);
-void thread_note_post(void);
+/* A poll that finds its queue empty does the port's work itself. */
+void thread_help(void);
+/* Ends every poll. True: the caller has waited so long that it should offer its CPU, after the unlock. */
+bool thread_note_poll(bool found);
+void thread_note_post(bool sends);
+/* For the unlock. True if the call that ends may leave what is due to the program's next one. */
+bool thread_takes_its_time(void);
 /* The program may now sleep until an event comes. */
 void thread_note_arming(void);
 /* Wakes the thread if it would sleep past something. */

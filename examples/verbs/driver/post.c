@@ -81,11 +81,11 @@ static enum twill_qp_error post_send(struct qp *qp, const struct ibv_send_wr *gi
     return error;
 }
 
-static void ring_doorbell(struct qp *qp)
+static void ring_doorbell(struct qp *qp, bool sends)
 {
     if (qp->pair.on_port)
         twill_nic_doorbell(&port.nic, &qp->pair.nic);
-    thread_note_post();
+    thread_note_post(sends);
 }
 
 int post_sends(struct ibv_qp *verbs, struct ibv_send_wr *request, struct ibv_send_wr **bad)
@@ -95,7 +95,7 @@ int post_sends(struct ibv_qp *verbs, struct ibv_send_wr *request, struct ibv_sen
     enum twill_qp_error error = TWILL_QP_OK;
     while (request && !(error = post_send(qp, request)))
         request = request->next;
-    ring_doorbell(qp);
+    ring_doorbell(qp, true);
     if (error && bad)
         *bad = request;
     return error ? refuse("ibv_post_send", qp, request->wr_id, error) : 0;
@@ -130,7 +130,7 @@ int post_receives(struct ibv_qp *verbs, struct ibv_recv_wr *request, struct ibv_
         if ((error = twill_qp_post_receive(&qp->pair.nic.qp, &receive)))
             break;
     }
-    ring_doorbell(qp);
+    ring_doorbell(qp, false);
     if (error && bad)
         *bad = request;
     return error ? refuse("ibv_post_recv", qp, request->wr_id, error) : 0;
@@ -140,6 +140,7 @@ int post_shared_receives(struct ibv_srq *verbs, struct ibv_recv_wr *request, str
 {
     LOCKED;
     struct srq *srq = (struct srq *)verbs;
+    thread_note_post(false);
     for (; request; request = request->next) {
         struct twill_qp_receive_request receive = translate(request);
         enum twill_qp_error error = twill_qp_srq_post(&srq->queue, &receive);

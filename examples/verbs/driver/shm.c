@@ -15,19 +15,22 @@
 #include "link.h"
 
 struct cell {
-    uint64_t frame_bytes;
-    uint8_t frame[56];
+    _Alignas(64) uint32_t frame_bytes;
+    uint32_t frame_at; /* from the start of this cell */
 };
 
-#define CELLS_FOR(frame_bytes) (uint32_t)(((frame_bytes) + offsetof(struct cell, frame) + 63) / 64)
+#define CELLS_FOR(bytes) (uint32_t)(((bytes) + sizeof(struct cell) - 1) / sizeof(struct cell))
 
 enum {
     CABLE_VERSION = 1,
     RING_CELLS = 8192,
-    MOST_CELLS = CELLS_FOR(TWILL_PACKET_MAX_BYTES),
-    SHOW_CELLS = 64,             /* written, before the reader is shown them */
+    SHORT_AT = 8, /* an ACK or a short SEND fits one cell */
+    LONG_AT = 24, /* within a long message, the payload starts a cell */
+    MOST_CELLS = CELLS_FOR(LONG_AT + TWILL_PACKET_MAX_BYTES),
+    SHOW_CELLS = 256,            /* written, before the reader is shown them */
     BATCH_CELLS = 512,           /* read from one peer, before the next has its turn */
     OPEN_CELLS = RING_CELLS / 4, /* free, before a closed gate opens */
+    PREFETCH_CELLS = 32,
     MAX_BACKLOG = 16384
 };
 
@@ -49,9 +52,11 @@ struct peer {
     int socket, end;
     uint32_t slot;
 
-    struct cell *span;             /* reserved */
-    uint32_t written, shown;       /* cells, since the start */
-    uint32_t read, read_told;      /* likewise; at the latter, a writer that waited for room was woken */
+    struct cell *span;       /* reserved */
+    uint32_t written, shown; /* cells, since the start */
+    const struct cell *next; /* to be read, most likely */
+    uint32_t frame_at;
+    uint32_t held, untold;         /* read but not released; released since we looked for a waiting writer */
     uint32_t seen_read, nudged_at; /* of our cells, by the peer */
     bool needs_flush, is_blocked;
     struct twill_nic_gate gate;
@@ -89,6 +94,7 @@ static struct peer *add_peer(int socket)
         return NULL;
     }
     peer->socket = socket;
+    peer->frame_at = SHORT_AT;
     STAILQ_INIT(&peer->backlog);
     thread_wake();
     return peers[peer_count++] = peer;
@@ -296,17 +302,33 @@ static uint8_t *reserve(struct peer *peer)
     if (peer->written % RING_CELLS == 0)
         show(peer);
     struct cell *cell = next_cells(peer, MOST_CELLS);
-    return cell ? (uint8_t *)cell + offsetof(struct cell, frame) : NULL;
+    return cell ? (uint8_t *)cell + peer->frame_at : NULL;
 }
 
 uint8_t *shm_reserve(struct peer *peer) { return peer->is_blocked ? NULL : reserve(peer); }
+
+/* Takes the line from the reader's cache ahead of time. GCC's builtin would fetch it only for reading. */
+static void prefetch_to_write(const struct cell *cell)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(cell));
+#else
+    __builtin_prefetch(cell, 1);
+#endif
+}
 
 void shm_commit(struct peer *peer, size_t bytes)
 {
     if (bytes == 0)
         return;
-    peer->span[peer->written - peer->shown].frame_bytes = bytes;
-    peer->written += CELLS_FOR(bytes);
+    struct cell *cell = &peer->span[peer->written - peer->shown];
+    cell->frame_bytes = (uint32_t)bytes;
+    cell->frame_at = peer->frame_at;
+    uint32_t count = CELLS_FOR(peer->frame_at + bytes);
+    peer->written += count;
+    peer->frame_at = bytes >= 1024 ? LONG_AT : SHORT_AT;
+    for (uint32_t i = 0; i < count + 2; i++) /* the next frame is likely to be as long */
+        prefetch_to_write(cell + count + i);
     if (peer->written - peer->shown >= SHOW_CELLS)
         show(peer);
     flush_later(peer);
@@ -371,6 +393,19 @@ static void unblock(struct peer *peer)
     twill_nic_admit(&port.nic, &peer->gate, SIZE_MAX);
 }
 
+/* A writer waits only at a full ring, so an occasional look for one is enough. */
+static void release(struct peer *peer)
+{
+    twill_spsc_release(&peer->in, peer->held);
+    peer->untold += peer->held;
+    peer->held = 0;
+    if (peer->untold >= OPEN_CELLS) {
+        peer->untold = 0;
+        if (twill_spsc_should_wake_producer(&peer->in, NULL))
+            wake(peer);
+    }
+}
+
 void shm_flush(void)
 {
     for (struct peer *peer; (peer = to_flush);) {
@@ -379,6 +414,7 @@ void shm_flush(void)
         show(peer);
         if (twill_spsc_should_wake_consumer(&peer->out, NULL))
             wake(peer);
+        release(peer);
     }
 }
 
@@ -396,35 +432,44 @@ bool shm_drain(void)
 
 /* -- Reading -- */
 
-static void tell_writer(struct peer *peer)
-{
-    peer->read_told = peer->read;
-    if (twill_spsc_should_wake_producer(&peer->in, NULL))
-        wake(peer);
-}
-
+/* The cells are released with the next flush, so the peer sees that we are behind until their ACKs are out. */
 static size_t read_ring(struct peer *peer)
 {
     uint32_t count, at = 0;
     size_t frames = 0;
+    release(peer);
     const struct cell *cells = twill_spsc_peek(&peer->in, BATCH_CELLS + MOST_CELLS, &count);
     if (!cells)
         return 0;
+    for (uint32_t i = 0; i < count && i < PREFETCH_CELLS; i++)
+        __builtin_prefetch(&cells[i]);
     bool captured = !port.settings.pcap || peer->cable->ends[!peer->end].capture == capture_identity();
     for (; at < count && at < BATCH_CELLS; frames++) {
-        uint64_t bytes = *(const volatile uint64_t *)&cells[at].frame_bytes;
-        if (bytes == 0 || bytes > TWILL_PACKET_MAX_BYTES || CELLS_FOR(bytes) > count - at) {
+        const volatile struct cell *cell = &cells[at];
+        size_t bytes = cell->frame_bytes, frame_at = cell->frame_at;
+        if (bytes == 0 || bytes > TWILL_PACKET_MAX_BYTES || frame_at > LONG_AT ||
+            CELLS_FOR(frame_at + bytes) > count - at) {
             at = count;
         } else {
-            port_on_frame((const uint8_t *)&cells[at] + offsetof(struct cell, frame), bytes, captured);
-            at += CELLS_FOR(bytes);
+            port_on_frame((const uint8_t *)&cells[at] + frame_at, bytes, captured);
+            at += CELLS_FOR(frame_at + bytes);
         }
     }
-    twill_spsc_release(&peer->in, at);
-    peer->read += at;
-    if (peer->read - peer->read_told >= OPEN_CELLS) /* a writer waits only at a full ring, so this often is enough */
-        tell_writer(peer);
+    peer->next = &cells[at];
+    peer->held = at;
+    flush_later(peer);
     return frames;
+}
+
+bool shm_is_quiet(void)
+{
+    for (size_t i = 0; i < peer_count; i++) {
+        uint32_t count;
+        __builtin_prefetch(peers[i]->next); /* so that its miss overlaps that of the ring's position */
+        if (peers[i]->cable && (twill_spsc_peek(&peers[i]->in, 1, &count) || peers[i]->is_blocked))
+            return false;
+    }
+    return true;
 }
 
 size_t shm_receive(void)

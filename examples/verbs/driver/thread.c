@@ -12,15 +12,21 @@
 
 #define DOZE_NS MILLISECOND_NS
 #define SPIN_NS 50000u    /* that the thread looks for more before it sleeps */
-#define RETURN_NS 3000u   /* within which a program that found a completion polls again, if it means to */
 #define NUDGE_NS 10000u   /* after which a peer that reads nothing has its thread woken */
 #define CROWDED_NS 50000u /* of polling in vain, after which the peer may be waiting for our CPU */
+
+enum {
+    FULL_POLL_EVERY = 8,
+    PROMPT_POSTS = 4,
+    BATCH_POSTS = 16
+};
 
 static int bell = -1;
 static uint64_t wakes_ns; /* at the latest; 0 while it is awake */
 static bool dozes;
-static uint64_t polled_ns, armed_ns, found_ns, nudged_ns;
-static bool poll_found, program_called;
+static uint64_t polled_ns, armed_ns, busy_ns, nudged_ns;
+static unsigned posts_in_a_row, idle_polls;
+static bool program_called, is_unhurried;
 
 void thread_wake(void)
 {
@@ -36,22 +42,42 @@ void thread_check(void)
         thread_wake();
 }
 
-void thread_note_poll(bool found)
+/* Most polls find nothing, and how soon they see a packet depends on how little else they do. */
+void thread_help(void)
 {
-    polled_ns = port.now_ns;
-    poll_found = found;
-    program_called = true;
-    if (found) {
-        found_ns = nudged_ns = port.now_ns;
-    } else if (port.now_ns - nudged_ns >= NUDGE_NS) {
-        nudged_ns = port.now_ns;
-        shm_nudge();
-    }
+    if (!port.slot || (++idle_polls % FULL_POLL_EVERY != 0 && port_is_quiet()))
+        return;
+    if (port_progress())
+        busy_ns = nudged_ns = port.now_ns;
 }
 
-bool thread_should_yield(void) { return port.now_ns - found_ns > CROWDED_NS && nudged_ns == port.now_ns; }
+bool thread_note_poll(bool found)
+{
+    polled_ns = port.now_ns;
+    program_called = is_unhurried = true;
+    posts_in_a_row = 0;
+    if (found || port.now_ns - nudged_ns < NUDGE_NS)
+        return false;
+    nudged_ns = port.now_ns;
+    shm_nudge();
+    return port.now_ns - busy_ns > CROWDED_NS;
+}
 
-void thread_note_post(void) { program_called = true; }
+/* A long run of posts goes in batches, and the next poll sends the rest. */
+void thread_note_post(bool sends)
+{
+    program_called = true;
+    posts_in_a_row += sends;
+    is_unhurried = !sends || (posts_in_a_row > PROMPT_POSTS && posts_in_a_row % BATCH_POSTS != 0);
+}
+
+/* Only while the thread dozes: if there is no next call, that sees to it when it looks in. */
+bool thread_takes_its_time(void)
+{
+    bool may = is_unhurried && dozes;
+    is_unhurried = false;
+    return may;
+}
 
 void thread_note_arming(void)
 {
@@ -60,10 +86,7 @@ void thread_note_arming(void)
         thread_wake();
 }
 
-static bool program_polls(void)
-{
-    return port.now_ns - polled_ns < (poll_found ? RETURN_NS : DOZE_NS) && port.now_ns - armed_ns > DOZE_NS;
-}
+static bool program_polls(void) { return port.now_ns - polled_ns < DOZE_NS && port.now_ns - armed_ns > DOZE_NS; }
 
 /* Works until it is time to sleep, and returns until when. It spins only for a program that makes no calls: one that
  * does needs the CPU, perhaps to watch its memory for a WRITE. */
