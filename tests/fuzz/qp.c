@@ -20,6 +20,7 @@ static struct {
 } input;
 static uint64_t posted;
 static bool open_requests[MOST_STEPS];
+static uint32_t windows[2][2]; /* of each end and type */
 
 static uint32_t byte(void) { return input.at < input.end ? *input.at++ : 0; }
 
@@ -34,7 +35,13 @@ static uint32_t number(void)
     return value;
 }
 
-static uint32_t key_of(const struct end *end) { return end->key + (byte() % 16 == 15 ? byte() : 0); }
+static uint32_t key_of(const struct end *end)
+{
+    uint32_t choice = byte() % 16;
+    if (choice >= 14)
+        return windows[end == &b][choice % 2];
+    return end->key + (choice == 13 ? byte() : choice == 12 ? byte() << 8 : 0);
+}
 
 static uint64_t address(void) { return ADDRESS + GUARD_BYTES + (uint64_t)(int32_t)number(); }
 
@@ -55,7 +62,9 @@ static void post(struct end *end, bool receive)
                                             .dest_qp = end->attributes.dest_qp};
     if (!receive) {
         request.opcode = byte() % 10;
-        request.flags = byte() % 8;
+        request.flags = byte() % 16;
+        for (uint32_t i = 0; i < count && request.flags & TWILL_QP_INLINE; i++)
+            sges[i].address = (uintptr_t)end->buffer;
         request.rkey = key_of(peer_of(end));
         request.remote_address = address();
     }
@@ -63,19 +72,38 @@ static void post(struct end *end, bool receive)
         open_requests[posted++] = true;
 }
 
+static void post_bind(struct end *end)
+{
+    struct twill_mr_binding binding;
+    binding.address = address();
+    binding.bytes = number();
+    binding.key = windows[end == &b][byte() % 2];
+    binding.lkey = key_of(end);
+    binding.access = byte();
+    if (!twill_qp_post_bind(&end->qp, posted, 0, &binding))
+        open_requests[posted++] = true;
+}
+
 static void make_up_packet(struct end *to)
 {
     struct twill_packet_transport transport = {.opcode = (uint8_t)byte(), .swap_add = 1};
     uint32_t traits = twill_packet_opcode_traits(transport.opcode);
-    if (traits == 0)
-        return;
+    uint8_t opcode = transport.opcode;
+    transport.opcode = traits ? opcode : TWILL_PACKET_SEND_ONLY;
     transport.psn = PSN(number());
     transport.ack_request = byte() & 1;
     transport.syndrome = (uint8_t)byte();
     transport.address = address();
     transport.rkey = transport.invalidate_rkey = key_of(to);
     transport.dma_bytes = number();
-    give(to, craft(to, traits & TWILL_PACKET_HAS_PAYLOAD ? number() % (2 * MTU) : 0, transport));
+    struct frame *frame = craft(to, traits & TWILL_PACKET_HAS_PAYLOAD ? number() % (2 * MTU) : 0, transport);
+    if (traits == 0) { /* building refuses an unknown opcode */
+        const struct twill_packet_route *route = &peer_of(to)->attributes.route;
+        size_t header_bytes = frame->bytes - (route->link == TWILL_PACKET_LINK_INFINIBAND ? 6 : 4);
+        frame->data[header_bytes - 12] = opcode;
+        twill_packet_seal(frame->data, route, header_bytes, 0);
+    }
+    give(to, frame);
 }
 
 static void pass_on(struct end *from, uint32_t how)
@@ -105,7 +133,7 @@ static void step(void)
 {
     uint32_t choice = byte();
     struct end *end = choice & 1 ? &a : &b;
-    switch (choice / 2 % 12) {
+    switch (choice / 2 % 15) {
     case 0: post(end, false); break;
     case 1: post(end, true); break;
     case 2: make_up_packet(end); break;
@@ -117,17 +145,25 @@ static void step(void)
     case 8: twill_qp_send_cnp(&end->qp); break;
     case 9: twill_mr_deregister(&end->regions, key_of(end)); break;
     case 10: carry(end); break;
+    case 11: post_bind(end); break;
+    case 12: twill_qp_excuse_timeout(&end->qp, now_ns); break;
+    case 13: twill_qp_give_up(&end->qp, TWILL_QP_RETRIES_EXCEEDED); break;
     default: reap(end); break;
     }
 }
 
 static void set_up(struct end *end)
 {
-    CHECK(!twill_mr_deregister(&end->regions, end->key));
-    end->key = add_region(end, GUARD_BYTES, BUFFER_BYTES - 2 * GUARD_BYTES, PD, ALL_RIGHTS);
-    add_region(end, 0, BUFFER_BYTES, PD, TWILL_MR_REMOTE_READ);
+    CHECK(!twill_mr_init_tagged(&end->regions, end->memory[1], TWILL_MR_BYTES(8), (struct twill_mr_config){8}));
+    end->key = add_region(end, GUARD_BYTES, BUFFER_BYTES - 2 * GUARD_BYTES, PD, ALL_RIGHTS | TWILL_MR_BIND);
+    add_region(end, 0, BUFFER_BYTES, PD, TWILL_MR_REMOTE_READ | TWILL_MR_BIND);
     add_region(end, 0, BUFFER_BYTES, PD + 1, ALL_RIGHTS);
+    for (int type = TWILL_MR_WINDOW_1; type <= TWILL_MR_WINDOW_2; type++)
+        CHECK(!twill_mr_add_window(&end->regions, &windows[end == &b][type - 1], PD, type));
     uint32_t bits = byte();
+    end->attributes.checks_late = bits & 64;
+    end->attributes.notify_marks = bits & 128;
+    end->attributes.route.traffic_class = bits & 128 ? TWILL_PACKET_ECN_CE : 0;
     end->config.signal_all = true;
     end->config.responder_resources = 4 >> bits % 4;
     end->attributes.retry_count = end->attributes.rnr_retry_count = (uint8_t)(7 - bits / 4 % 8);

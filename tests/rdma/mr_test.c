@@ -17,7 +17,7 @@ enum {
 };
 
 static struct twill_mr_table table;
-static uint64_t memory[CAPACITY * 8];
+static uint64_t memory[TWILL_MR_BYTES(CAPACITY) / 8];
 
 static void start(void) { CHECK(!twill_mr_init(&table, memory, sizeof memory, (struct twill_mr_config){CAPACITY})); }
 
@@ -171,6 +171,124 @@ Test(mr, chosen_and_given_keys_against_a_plain_list, .init = start)
         }
         for (uint32_t i = 0; i < count; i++)
             CHECK_EQ(probe(live[i], PD, 0), TWILL_MR_OK);
+    }
+}
+
+/* -- Tags and windows -- */
+
+static void start_tagged(void)
+{
+    CHECK(!twill_mr_init_tagged(&table, memory, sizeof memory, (struct twill_mr_config){CAPACITY}));
+}
+
+static uint32_t add_window(enum twill_mr_window_type type)
+{
+    uint32_t key;
+    CHECK(!twill_mr_add_window(&table, &key, PD, type));
+    return key;
+}
+
+static uint32_t add_bindable(uint64_t address, uint64_t bytes, uint32_t access)
+{
+    struct twill_mr_keys keys;
+    CHECK(!twill_mr_register(&table, &keys, region_at(address, bytes, access)) && keys.rkey == 0);
+    return keys.lkey;
+}
+
+Test(mr, a_stale_tagged_key_stays_dead_under_every_tag, .init = start_tagged)
+{
+    uint32_t stale = add_window(TWILL_MR_WINDOW_1);
+    CHECK(!twill_mr_deregister(&table, stale));
+    for (int round = 0; round < 5000; round++) {
+        uint32_t key = round % 3 ? add(region_at(0, 1, 0)) : add_window(TWILL_MR_WINDOW_2);
+        CHECK(key >> 8 != stale >> 8 && twill_mr_deregister(&table, stale) == TWILL_MR_ERR_KEY);
+        CHECK_EQ(twill_mr_deregister(&table, ibv_inc_rkey(key)), round % 3 ? TWILL_MR_ERR_KEY : TWILL_MR_OK);
+        CHECK(round % 3 == 0 || !twill_mr_deregister(&table, key));
+    }
+    start();
+    CHECK_EQ(twill_mr_add_window(&table, &stale, PD, TWILL_MR_WINDOW_1), TWILL_MR_ERR_CONFIG);
+}
+
+/* The cases are those of MwBindAccessTest and its neighbours in google/rdma-unit-test. */
+Test(mr, a_bind_needs_its_rights_its_range_and_its_domain)
+{
+    for (uint32_t n = 0; n < 2 * 4 * 128; n++) {
+        bool is_type_2 = n & 1, may_write = n & 2, may_bind = n & 4;
+        uint32_t access = n / 8;
+        start_tagged();
+        struct twill_mr_binding binding = {100, 50, add_window(1 + is_type_2), 0, access};
+        binding.lkey = add_bindable(100, 50, (may_write ? TWILL_MR_LOCAL_WRITE : 0) | (may_bind ? TWILL_MR_BIND : 0));
+        uint32_t allowed = TWILL_MR_REMOTE_READ | (may_write ? TWILL_MR_REMOTE_WRITE | TWILL_MR_REMOTE_ATOMIC : 0) |
+                           (is_type_2 ? TWILL_MR_ZERO_BASED : 0);
+        CHECK_EQ(twill_mr_bind(&table, &binding, PD, 1), may_bind && !(access & ~allowed) ? 0 : TWILL_MR_ERR_ACCESS);
+    }
+    start_tagged();
+    uint32_t region = add_bindable(100, 50, TWILL_MR_BIND), window = add_window(TWILL_MR_WINDOW_2);
+    CHECK_EQ(twill_mr_bind(&table, &(struct twill_mr_binding){99, 2, window, region, 0}, PD, 1), TWILL_MR_ERR_BOUNDS);
+    CHECK_EQ(twill_mr_bind(&table, &(struct twill_mr_binding){149, 2, window, region, 0}, PD, 1), TWILL_MR_ERR_BOUNDS);
+    CHECK_EQ(twill_mr_bind(&table, &(struct twill_mr_binding){100, 2, region, region, 0}, PD, 1), TWILL_MR_ERR_KEY);
+    CHECK(!twill_mr_add_window(&table, &window, PD + 1, TWILL_MR_WINDOW_1));
+    for (uint32_t pd = PD; pd <= PD + 1; pd++)
+        CHECK_EQ(twill_mr_bind(&table, &(struct twill_mr_binding){100, 2, window, region, 0}, pd, 1),
+                 TWILL_MR_ERR_DOMAIN);
+}
+
+struct plain_window {
+    struct twill_mr_binding binding; /* 0 bytes if it is not bound */
+    uint32_t qp;
+};
+
+static void check_window(const struct plain_window *window, bool is_type_2, struct rng *rng)
+{
+    const struct twill_mr_binding *binding = &window->binding;
+    uint64_t offset = rng_below(rng, 12), place = 0;
+    uint64_t address = binding->access & TWILL_MR_ZERO_BASED ? offset : binding->address + offset;
+    uint32_t qp = rng_below(rng, 2), key = binding->key ^ (rng_below(rng, 8) == 0);
+    bool passes = key == binding->key && offset < binding->bytes && (!is_type_2 || qp == window->qp);
+    CHECK_EQ(!twill_mr_check_via(&table, &place, key, PD, qp, TWILL_MR_REMOTE_READ, address, 1), passes);
+    CHECK(!passes || place == 16 + binding->address - 100 + offset);
+    CHECK(twill_mr_check_via(&table, &place, key, PD, qp, TWILL_MR_REMOTE_WRITE, address, 1));
+    CHECK(twill_mr_check(&table, &place, key, PD, 0, address, 1) && twill_mr_invalidate(&table, key, PD, 0));
+}
+
+Test(mr, windows_against_a_plain_list, .init = start_tagged)
+{
+    struct rng rng = {4};
+    struct plain_window windows[4] = {0};
+    uint32_t regions[2] = {add_bindable(100, 50, TWILL_MR_BIND), add_bindable(100, 50, TWILL_MR_BIND)};
+    for (unsigned i = 0; i < 4; i++)
+        windows[i].binding.key = add_window(1 + i % 2);
+    for (int step = 0; step < 100000; step++) {
+        uint32_t i = rng_below(&rng, 4), qp = rng_below(&rng, 2), *region = &regions[rng_below(&rng, 2)];
+        struct plain_window *window = &windows[i];
+        bool is_type_2 = i % 2, is_bound = window->binding.bytes > 0, works;
+        struct twill_mr_binding binding = {100 + rng_below(&rng, 40), rng_below(&rng, 10),
+                                           ibv_inc_rkey(window->binding.key), *region,
+                                           TWILL_MR_REMOTE_READ | (is_type_2 && qp ? TWILL_MR_ZERO_BASED : 0)};
+        switch (rng_below(&rng, 5)) {
+        case 0:
+            works = is_type_2 && is_bound && qp == window->qp;
+            CHECK_EQ(!twill_mr_invalidate_via(&table, window->binding.key, PD, qp, 0), works);
+            window->binding.bytes *= !works;
+            break;
+        case 1:
+            CHECK(!twill_mr_deregister(&table, binding.key));
+            *window = (struct plain_window){.binding.key = add_window(1 + is_type_2)};
+            break;
+        case 2:
+            works = true;
+            for (unsigned j = 0; j < 4; j++)
+                works &= windows[j].binding.bytes == 0 || windows[j].binding.lkey != *region;
+            CHECK_EQ(twill_mr_invalidate(&table, *region, PD, 0), works ? TWILL_MR_OK : TWILL_MR_ERR_KEY_TAKEN);
+            CHECK_EQ(twill_mr_deregister(&table, *region), works ? TWILL_MR_OK : TWILL_MR_ERR_KEY_TAKEN);
+            *region = works ? add_bindable(100, 50, TWILL_MR_BIND) : *region;
+            break;
+        default:
+            works = !is_type_2 || (!is_bound && binding.bytes > 0);
+            CHECK_EQ(!twill_mr_bind(&table, &binding, PD, qp), works);
+            *window = works ? (struct plain_window){binding, qp} : *window;
+        }
+        check_window(window, is_type_2, &rng);
     }
 }
 

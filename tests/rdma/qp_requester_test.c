@@ -444,3 +444,84 @@ Test(qp_requester, events_give_acknowledged_bytes_and_clean_round_trips, .init =
     events = twill_qp_take_events(&a.qp);
     CHECK(events.flags == TWILL_QP_EVENT_TIMEOUT && events.acked_bytes == 5);
 }
+
+/* -- A receiver that may not be ready -- */
+
+Test(qp_requester, before_any_credit_count_one_message_goes, .init = start_rc)
+{
+    POST(&a, TWILL_QP_SEND, 3 * MTU);
+    POST(&a, TWILL_QP_WRITE, 1);
+    POST(&a, TWILL_QP_WRITE_IMMEDIATE, 1);
+    POST(&a, TWILL_QP_SEND, 1);
+    CHECK_EQ(lose(&a), 4);
+    ACK(2, 2);
+    CHECK_EQ(lose(&a), 2);
+}
+
+Test(qp_requester, after_an_rnr_nak_one_packet_goes_and_nothing_behind_it)
+{
+    for (unsigned n = 0; n < 4; n++) {
+        start_rc();
+        POST(&a, TWILL_QP_WRITE, 1);
+        lose(&a);
+        ACK(0, n % 2 ? NO_COUNT : 9);
+        POST(&a, TWILL_QP_SEND, n / 2 * 3 * MTU);
+        POST(&a, TWILL_QP_WRITE, 9 * MTU);
+        lose(&a);
+        ACK(1, TWILL_PACKET_SYNDROME_RNR_NAK + 1);
+        wait_for_deadline(&a);
+        CHECK_EQ(lose(&a), 1);
+    }
+}
+
+Test(qp_requester, a_peer_without_counts_gets_a_slow_start_after_an_rnr_nak)
+{
+    prepare(TWILL_QP_RC);
+    a.config.send_capacity = 64;
+    start();
+    for (int n = 0; n < 64; n++)
+        POST(&a, TWILL_QP_SEND, 1);
+    lose(&a);
+    ACK(0, TWILL_PACKET_SYNDROME_RNR_NAK + 1);
+    wait_for_deadline(&a);
+    const unsigned flights[] = {1, 1, 1, 1, 2, 3, 4, 6, 9, 14, 21};
+    for (unsigned i = 0, sent = 0; i < COUNT_OF(flights); i++) {
+        CHECK_EQ(lose(&a), flights[i]);
+        sent += flights[i];
+        ACK(sent - 1, NO_COUNT);
+    }
+}
+
+Test(qp_requester, a_peer_that_replays_a_read_costs_no_retry_until_it_stops)
+{
+    prepare(TWILL_QP_RC);
+    a.attributes.retry_count = 0;
+    start();
+    POST(&a, TWILL_QP_WRITE, 1, .work_id = 1);
+    for (int round = 0; round < 20; round++) {
+        CHECK_EQ(lose(&a), 1);
+        if (round < 19)
+            EXPECT_VERDICT(INJECT(&a, MTU, .opcode = TWILL_PACKET_READ_RESPONSE_MIDDLE, .psn = PSN(-9)),
+                           STALE_RESPONSE);
+        else
+            ACK(-9, NO_COUNT);
+        wait_for_deadline(&a);
+    }
+    EXPECT_SILENCE(&a);
+    EXPECT_DONE(&a, 1, TWILL_QP_RETRIES_EXCEEDED);
+}
+
+Test(qp_requester, going_back_reports_the_bytes_that_it_gives_up, .init = start_rc)
+{
+    POST(&a, TWILL_QP_WRITE, 4 * MTU + 5);
+    lose(&a);
+    ACK(1, TWILL_PACKET_NAK_SEQUENCE);
+    CHECK_EQ(twill_qp_take_events(&a.qp).lost_bytes, 3 * MTU + 5);
+    lose(&a);
+    ACK(2, NO_COUNT);
+    wait_for_deadline(&a);
+    lose(&a);
+    CHECK_EQ(twill_qp_take_events(&a.qp).lost_bytes, MTU + 5);
+    ACK(3, TWILL_PACKET_SYNDROME_RNR_NAK);
+    CHECK_EQ(twill_qp_take_events(&a.qp).lost_bytes, 0);
+}

@@ -430,3 +430,106 @@ Test(qp_responder, every_opcode_with_every_pad_and_short_length, .init = start_r
     CHECK_EQ(accepted, 37 + 33 + 2);
     CHECK(holds(&b, 36, &b, 36, BUFFER_BYTES - 36));
 }
+
+static enum twill_qp_verdict give_opcode(struct end *end, unsigned opcode, uint32_t psn)
+{
+    struct frame *frame = CRAFT(end, 8, .opcode = TWILL_PACKET_WRITE_ONLY, .psn = psn, .dma_bytes = 8);
+    frame->data[42] = (uint8_t)opcode;
+    twill_packet_seal(frame->data, &a.attributes.route, 54 + 16, 8);
+    return give(end, frame);
+}
+
+Test(qp_responder, an_unknown_rc_opcode_is_an_invalid_request_only_in_its_turn)
+{
+    for (unsigned opcode = 0; opcode < 256; opcode++) {
+        if (twill_packet_opcode_traits((uint8_t)opcode))
+            continue;
+        start_rc();
+        EXPECT_VERDICT(give_opcode(&b, opcode, PSN(-1)), MALFORMED);
+        EXPECT_SILENCE(&b);
+        if (opcode & TWILL_PACKET_SERVICE_MASK) {
+            EXPECT_VERDICT(give_opcode(&b, opcode, PSN(0)), MALFORMED);
+            EXPECT_SILENCE(&b);
+            continue;
+        }
+        EXPECT_VERDICT(give_opcode(&b, opcode, PSN(1)), OUT_OF_SEQUENCE);
+        EXPECT_REPLY(&b, TWILL_PACKET_NAK_SEQUENCE, PSN(0), 0);
+        EXPECT_VERDICT(give_opcode(&b, opcode, PSN(0)), INVALID_REQUEST);
+        expect_refusal(TWILL_PACKET_NAK_INVALID_REQUEST, PSN(0), 0);
+    }
+}
+
+Test(qp_responder, a_peer_that_goes_back_past_a_replay_ends_it)
+{
+    for (int resumes_read = 0; resumes_read < 2; resumes_read++) {
+        start_rc();
+        READ(0, 0, 50 * MTU);
+        lose(&b);
+        READ(0, 0, 50 * MTU);
+        EXPECT_VERDICT(resumes_read ? READ(50, 0, 2 * MTU) : WRITE(50), ACCEPTED);
+        READ(0, 0, 50 * MTU);
+        if (!resumes_read)
+            WRITE(50); /* as in a true go-back, which needs the READ again */
+        EXPECT_PACKET(&b, TWILL_PACKET_READ_RESPONSE_FIRST, PSN(0));
+        EXPECT_VERDICT(resumes_read ? READ(51, MTU, MTU) : WRITE(50), DUPLICATE);
+        EXPECT_PACKET(&b, resumes_read ? TWILL_PACKET_READ_RESPONSE_ONLY : TWILL_PACKET_ACK, PSN(50 + resumes_read));
+        EXPECT_SILENCE(&b);
+    }
+}
+
+Test(qp_responder, no_duplicate_ends_an_answer_that_the_peer_has_not_had, .init = start_rc)
+{
+    READ(0, 0, 2 * MTU);
+    for (int n = 0; n < 3; n++)
+        WRITE(2);
+    CHECK_EQ(lose(&b), 3);
+}
+
+Test(qp_responder, a_refused_write_with_immediate_data_ends_its_receive, .init = start_rc)
+{
+    post_receive(&b, 1, 0, 0);
+    post_receive(&b, 2, 0, 0);
+    POST(&a, TWILL_QP_WRITE_IMMEDIATE, 8, .rkey = 0x999);
+    exchange();
+    EXPECT_DONE(&b, 1, TWILL_QP_LOCAL_ACCESS_ERROR);
+    EXPECT_DONE(&b, 2, TWILL_QP_FLUSHED);
+}
+
+Test(qp_responder, a_bad_key_to_invalidate_leaves_the_ack_for_what_came_before, .init = start_rc)
+{
+    post_receive(&b, 1, 0, 8);
+    WRITE(0);
+    EXPECT_VERDICT(INJECT(&b, 0, .opcode = TWILL_PACKET_SEND_ONLY_INVALIDATE, .psn = PSN(1), .invalidate_rkey = 0x999),
+                   WRONG_RKEY);
+    expect_refusal(31, PSN(0), 1);
+}
+
+Test(qp_responder, only_the_right_psn_establishes_a_connection)
+{
+    prepare(TWILL_QP_RC);
+    create(&b);
+    CHECK(!twill_qp_modify(&b.qp, TWILL_QP_STATE_INIT, &b.attributes));
+    CHECK(!twill_qp_modify(&b.qp, TWILL_QP_STATE_RTR, &b.attributes));
+    WRITE(-1);
+    WRITE(1);
+    CHECK_EQ(twill_qp_take_events(&b.qp).flags, 0);
+    EXPECT_VERDICT(INJECT(&b, 0, .opcode = TWILL_PACKET_SEND_ONLY, .psn = PSN(0)), NO_RECEIVE);
+    CHECK_EQ(twill_qp_take_events(&b.qp).flags, TWILL_QP_EVENT_ESTABLISHED);
+}
+
+Test(qp_responder, each_change_of_state_from_rtr_on_reads_the_rnr_timer)
+{
+    const enum twill_qp_state states[] = {TWILL_QP_STATE_RTR, TWILL_QP_STATE_RTS, TWILL_QP_STATE_RTS,
+                                          TWILL_QP_STATE_SQD, TWILL_QP_STATE_SQD, TWILL_QP_STATE_RTS};
+    prepare(TWILL_QP_RC);
+    create(&b);
+    CHECK(!twill_qp_modify(&b.qp, TWILL_QP_STATE_INIT, &b.attributes));
+    for (unsigned i = 0; i < COUNT_OF(states); i++) {
+        b.attributes.rnr_timer = 32;
+        CHECK_EQ(twill_qp_modify(&b.qp, states[i], &b.attributes), TWILL_QP_ERR_ATTRIBUTE);
+        b.attributes.rnr_timer = (uint8_t)(20 + i);
+        CHECK(!twill_qp_modify(&b.qp, states[i], &b.attributes));
+        INJECT(&b, 0, .opcode = TWILL_PACKET_SEND_ONLY, .psn = PSN(0));
+        EXPECT_REPLY(&b, TWILL_PACKET_SYNDROME_RNR_NAK + 20 + i, PSN(0), 0);
+    }
+}

@@ -100,8 +100,11 @@ RIG void prepare_end(struct end *end, enum twill_qp_type type, uint32_t number, 
     set_cq_capacity(end, 256);
     if (!end->buffer)
         end->buffer = malloc(BUFFER_BYTES);
-    for (size_t i = 0; i < BUFFER_BYTES; i++)
+    const size_t period = end == &a ? 251 : 241;
+    for (size_t i = 0; i < period; i++)
         end->buffer[i] = pattern(end, i);
+    for (size_t done = period; done < BUFFER_BYTES; done *= 2)
+        memcpy(end->buffer + done, end->buffer, done < BUFFER_BYTES - done ? done : BUFFER_BYTES - done);
     end->key = add_region(end, 0, BUFFER_BYTES, PD, ALL_RIGHTS);
 
     end->config = (struct twill_qp_config){.type = type,

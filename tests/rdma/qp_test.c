@@ -94,7 +94,7 @@ Test(qp, bad_attributes_change_nothing)
 {
     prepare(TWILL_QP_RC);
     create(&a);
-    struct twill_qp_attributes bad[12];
+    struct twill_qp_attributes bad[14];
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         bad[i] = a.attributes;
     bad[0].route.framing = TWILL_PACKET_IB_LOCAL;
@@ -109,6 +109,8 @@ Test(qp, bad_attributes_change_nothing)
     bad[9].timeout = 32;
     bad[10].retry_count = 8;
     bad[11].rnr_retry_count = 8;
+    bad[12].cnp_dscp = 64;
+    bad[13].ack_dscp = 64;
     uint8_t before[sizeof a.qp];
     memcpy(before, &a.qp, sizeof before);
     for (size_t i = 0; i < COUNT_OF(bad); i++)
@@ -171,6 +173,7 @@ Test(qp, sqd_finishes_what_has_begun_and_may_change_the_route, .init = start_rc)
     CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_SQD, NULL));
     CHECK_EQ(carry(&a), 2);
     CHECK(!(twill_qp_take_events(&a.qp).flags & TWILL_QP_EVENT_DRAINED));
+    CHECK_EQ(twill_qp_modify(&a.qp, TWILL_QP_STATE_RTS, NULL), TWILL_QP_ERR_STATE);
     exchange();
     CHECK(twill_qp_take_events(&a.qp).flags & TWILL_QP_EVENT_DRAINED);
     EXPECT_DONE(&a, 1, TWILL_QP_SUCCESS);
@@ -222,6 +225,24 @@ Test(qp, reset_gives_back_every_reservation)
             CHECK(!has_completion(&a));
         }
     }
+}
+
+Test(qp, reset_removes_its_own_completions_from_both_queues_and_no_others)
+{
+    prepare(TWILL_QP_RC);
+    a.config.receive_cq = b.config.send_cq = &b.cq;
+    b.config.receive_cq = &a.cq;
+    start();
+    CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_ERROR, NULL) && !twill_qp_modify(&b.qp, TWILL_QP_STATE_ERROR, NULL));
+    for (uint64_t id = 0; id < 10; id++) {
+        POST(id % 3 ? &a : &b, TWILL_QP_WRITE, .work_id = id);
+        post_receive(id % 3 ? &a : &b, id, 0, 0);
+    }
+    CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_RESET, NULL));
+    for (uint64_t id = 0; id < 10; id += 3)
+        CHECK(EXPECT_DONE(&a, id, TWILL_QP_FLUSHED).qp_number == 2 &&
+              EXPECT_DONE(&b, id, TWILL_QP_FLUSHED).qp_number == 2);
+    CHECK(!has_completion(&a) && !has_completion(&b) && a.cq.unreserved_ == 256 && b.cq.unreserved_ == 256);
 }
 
 Test(qp, posting_refuses_what_cannot_work, .init = start_rc)
@@ -371,6 +392,104 @@ Test(qp, a_mark_is_reported_and_a_cnp_goes_back)
         INJECT(&a, 0, .opcode = TWILL_PACKET_ACK, .psn = PSN(0), .becn = true, .fecn = true);
         CHECK_EQ(twill_qp_take_events(&a.qp).flags, i < 2 ? 0 : TWILL_QP_EVENT_CNP);
     }
+}
+
+Test(qp, each_mark_can_draw_its_own_cnp_ahead_of_the_ack)
+{
+    prepare(TWILL_QP_RC);
+    a.attributes.route.traffic_class = b.attributes.route.traffic_class = TWILL_PACKET_ECN_CE;
+    a.attributes.notify_marks = b.attributes.notify_marks = true;
+    start();
+    POST(&a, TWILL_QP_WRITE, 5 * MTU);
+    carry(&a);
+    for (int n = 0; n < 5; n++)
+        give(&a, EXPECT_PACKET(&b, TWILL_PACKET_CNP_ROCE, 0));
+    give(&a, EXPECT_PACKET(&b, TWILL_PACKET_ACK, PSN(4)));
+    CHECK_EQ(twill_qp_take_events(&a.qp).cnps, 5);
+    EXPECT_SILENCE(&a);
+    POST(&a, TWILL_QP_WRITE, 200 * MTU);
+    carry(&a);
+    CHECK_EQ(lose(&b), 64 + 1);
+}
+
+/* As where a link, or a scheduler, takes one packet for each that comes. */
+Test(qp, control_packets_cannot_starve_the_rest)
+{
+    prepare(TWILL_QP_RC);
+    b.attributes.route.traffic_class = TWILL_PACKET_ECN_CE;
+    for (int marks = 0; marks < 2; marks++) {
+        unsigned requests = 0, acks = 0;
+        a.attributes.notify_marks = marks;
+        start();
+        POST(&a, TWILL_QP_WRITE, 200 * MTU);
+        for (unsigned n = 0; n < 90; n++) {
+            INJECT(&a, 0, .opcode = TWILL_PACKET_WRITE_ONLY, .psn = PSN(n), .ack_request = true);
+            uint32_t traits = take(&a)->packet.traits;
+            requests += (traits & TWILL_PACKET_IS_REQUEST) != 0;
+            acks += (traits & TWILL_PACKET_IS_RESPONSE) != 0;
+        }
+        CHECK(requests == 10 && acks >= 8);
+    }
+}
+
+Test(qp, cnps_and_acks_can_have_classes_of_their_own)
+{
+    for (unsigned framing = 0; framing < 3; framing++) {
+        prepare(TWILL_QP_RC);
+        use_framing(framing);
+        a.attributes.route.traffic_class = 26 << 2 | TWILL_PACKET_ECN_ECT0;
+        a.attributes.cnp_dscp = 48;
+        a.attributes.ack_dscp = 46;
+        start();
+        CHECK(!twill_qp_send_cnp(&a.qp));
+        INJECT(&a, 0, .opcode = TWILL_PACKET_WRITE_ONLY, .psn = PSN(0), .ack_request = true);
+        POST(&a, TWILL_QP_WRITE, 1);
+        const uint8_t classes[] = {0xc2 /* as a ConnectX sends */, 0xba, 0x6a};
+        for (int n = 0; n < 3; n++) {
+            struct frame *frame = take(&a);
+            CHECK_EQ(frame->packet.route.traffic_class, classes[framing == TWILL_PACKET_ROCE_V1 ? 2 : n]);
+            CHECK_EQ(twill_packet_check_icrc(&frame->packet), TWILL_PACKET_CRC_OK);
+            CHECK_EQ(frame->packet.transport.migration_request, n > 0);
+        }
+    }
+}
+
+Test(qp, a_native_cnp_may_end_with_its_bth)
+{
+    prepare(TWILL_QP_RC);
+    use_framing(TWILL_PACKET_IB_LOCAL);
+    start();
+    struct frame frame = {.data = {0, 2, 0, 1, 0, 6, 0, 2, 0x80, 0, 0xff, 0xff, 0x40, 0, 0, 1}};
+    frame.bytes = twill_packet_seal(frame.data, &b.attributes.route, 20, 0);
+    EXPECT_VERDICT(give(&a, &frame), ACCEPTED);
+    CHECK_EQ(twill_qp_take_events(&a.qp).cnps, 1);
+    frame.data[5]++;
+    frame.bytes = twill_packet_seal(frame.data, &b.attributes.route, 24, 0);
+    EXPECT_VERDICT(give(&a, &frame), MALFORMED);
+}
+
+Test(qp, flows_get_source_ports_of_their_own)
+{
+    for (uint32_t label = 1; label < 1 << 20; label += 997)
+        CHECK_EQ(twill_packet_flow_port(label, 1, 2), ibv_flow_label_to_udp_sport(label));
+    /* 0xabcdef * 0x123456 = 0xc379a59ba4a, which folds to the label 0xac3e3. */
+    CHECK_EQ(twill_packet_flow_port(0, 0xabcdef, 0x123456), ibv_flow_label_to_udp_sport(0xac3e3));
+
+    for (unsigned n = 0; n < 3 * 3; n++) {
+        prepare(TWILL_QP_RC + n % 3);
+        a.attributes.route.udp_source_port += n / 3 == 1;
+        a.attributes.spread_ports = n / 3 != 2;
+        start();
+        POST(&a, TWILL_QP_SEND, 1);
+        struct twill_packet *packet = &take(&a)->packet;
+        CHECK_EQ(packet->route.udp_source_port, 49152 + 2 - n / 3);
+        CHECK_EQ(twill_packet_check_icrc(packet), TWILL_PACKET_CRC_OK);
+        CHECK_EQ(packet->transport.migration_request, n % 3 < 2);
+    }
+    prepare(TWILL_QP_RC);
+    a.attributes.route.link = TWILL_PACKET_LINK_UDP;
+    start();
+    CHECK_EQ(twill_qp_current_attributes(&a.qp).route.udp_source_port, 49152);
 }
 
 /* -- DMA, on a device's memory that this process has not mapped -- */

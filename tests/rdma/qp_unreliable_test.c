@@ -139,6 +139,42 @@ Test(qp_unreliable, datagrams_that_are_dropped, .init = start_ud)
     EXPECT_SILENCE(&b);
 }
 
+Test(qp_unreliable, a_message_that_is_too_long_uses_up_only_a_shared_receive)
+{
+    for (int n = 0; n < 4; n++) {
+        prepare(n % 2 ? TWILL_QP_UD : TWILL_QP_UC);
+        if (n / 2)
+            use_srq(&b);
+        start();
+        post_receive(&b, 1, 0, 50);
+        POST(&a, TWILL_QP_SEND, 51);
+        POST(&a, TWILL_QP_SEND, 10);
+        exchange();
+        EXPECT_DONE(&b, 1, n / 2 ? TWILL_QP_LOCAL_LENGTH_ERROR : TWILL_QP_SUCCESS);
+        EXPECT_STATE(&b, RTS);
+    }
+}
+
+Test(qp_unreliable, a_marked_datagram_can_be_answered_with_a_cnp)
+{
+    for (unsigned n = 0; n < 2; n++) {
+        prepare(TWILL_QP_UD);
+        use_framing(n ? TWILL_PACKET_IB_LOCAL : TWILL_PACKET_ROCE_V2_IPV6);
+        a.attributes.route.traffic_class = TWILL_PACKET_ECN_ECT0;
+        start();
+        POST(&a, TWILL_QP_SEND, 1);
+        struct frame *datagram = take(&a), *cnp = new_frame();
+        struct twill_packet *packet = &datagram->packet;
+        CHECK_EQ(twill_qp_cnp_for(&b.qp, packet, cnp->data, sizeof cnp->data), 0);
+        CHECK(twill_packet_mark_congestion(datagram->data, datagram->bytes, packet->route.link));
+        CHECK(!twill_packet_parse(packet, datagram->data, datagram->bytes, packet->route.link));
+        CHECK_EQ(twill_qp_cnp_for(&a.qp, packet, cnp->data, sizeof cnp->data), 0);
+        cnp->bytes = twill_qp_cnp_for(&b.qp, packet, cnp->data, sizeof cnp->data);
+        EXPECT_VERDICT(give(&a, cnp), ACCEPTED);
+        CHECK(twill_qp_take_events(&a.qp).cnps == 1 && b.qp.counters.cnps_sent == 1);
+    }
+}
+
 Test(qp_unreliable, a_qkey_with_its_top_bit_set_means_our_own, .init = start_ud)
 {
     struct twill_qp_send_request send = {

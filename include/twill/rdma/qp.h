@@ -237,6 +237,7 @@ TWILL_PRIVATE void twill_qp_clear_(struct twill_qp *qp)
     qp->state_ = TWILL_QP_STATE_RESET;
     qp->dest_qp_ = qp->qkey_ = qp->access_ = qp->pkey_ = 0;
     qp->mtu_shift_ = 12;
+    qp->requests_passed_ = qp->responses_passed_ = 0;
     qp->cnp_due_ = qp->cnp_dscp_ = qp->ack_dscp_ = 0;
     qp->migrated_ = qp->spread_ports_ = qp->notify_marks_ = qp->checks_late_ = false;
 }
@@ -627,8 +628,9 @@ TWILL_PRIVATE size_t twill_qp_build_cnp_(struct twill_qp *qp, struct twill_qp_ou
     return header_bytes;
 }
 
-/* Control packets go first, and READ responses take turns with requests. A step may end without a packet, as when a
- * request fails; but one that does not fit ends the search, so that smaller ones cannot starve it. */
+/* Control packets go first, but not for ever: the peer can draw one with each packet, which may be all that the link
+ * takes. READ responses take turns with requests. A step may end without a packet, as when a request fails; but one
+ * that does not fit ends the search, so that smaller ones cannot starve it. */
 TWILL_PRIVATE size_t twill_qp_next_(struct twill_qp *qp, uint64_t now_ns, struct twill_qp_output_ *output,
                                     unsigned kinds)
 {
@@ -638,16 +640,28 @@ TWILL_PRIVATE size_t twill_qp_next_(struct twill_qp *qp, uint64_t now_ns, struct
     twill_qp_on_timer(qp, now_ns);
     while (header_bytes == 0 && !output->lacks_room) {
         bool data = twill_qp_responds_with_data_(&qp->responder_);
+        bool responds =
+            kinds & (data ? TWILL_QP_NEXT_RESPONSE_ : TWILL_QP_NEXT_CONTROL_) && twill_qp_may_respond_(&qp->responder_);
         bool requests = kinds & TWILL_QP_NEXT_REQUEST_ && twill_qp_may_request_(qp);
-        if (qp->cnp_due_ && kinds & TWILL_QP_NEXT_CONTROL_) {
+        bool request_waits = !requests || qp->requests_passed_ < TWILL_QP_MOST_PASSES_;
+        if (qp->cnp_due_ && kinds & TWILL_QP_NEXT_CONTROL_ && request_waits &&
+            (!responds || qp->responses_passed_ < TWILL_QP_MOST_PASSES_)) {
             header_bytes = twill_qp_build_cnp_(qp, output);
-        } else if (data ? kinds & TWILL_QP_NEXT_RESPONSE_ && (qp->answer_has_turn_ || !requests)
-                        : kinds & TWILL_QP_NEXT_CONTROL_ && twill_qp_may_respond_(&qp->responder_)) {
+            qp->requests_passed_ += requests && header_bytes > 0;
+            qp->responses_passed_ += responds && header_bytes > 0;
+        } else if (responds && request_waits && (!data || qp->answer_has_turn_ || !requests)) {
             header_bytes = twill_qp_next_response_(qp, output);
-            qp->answer_has_turn_ &= !data || header_bytes == 0;
+            if (header_bytes > 0) {
+                qp->answer_has_turn_ &= !data;
+                qp->requests_passed_ += requests && !data;
+                qp->responses_passed_ = 0;
+            }
         } else if (requests) {
             header_bytes = twill_qp_next_request_(qp, now_ns, output, kinds & TWILL_QP_NEXT_ASKS_);
-            qp->answer_has_turn_ |= header_bytes > 0;
+            if (header_bytes > 0) {
+                qp->answer_has_turn_ = true;
+                qp->requests_passed_ = 0;
+            }
         } else {
             break;
         }
@@ -757,7 +771,7 @@ TWILL_INLINE_ void twill_qp_note_congestion_(struct twill_qp *qp, const struct t
         qp->counters.cnps_received++;
     } else if (twill_qp_is_marked_(packet)) {
         qp->events_.flags |= TWILL_QP_EVENT_MARKED;
-        if (qp->notify_marks_ && qp->cnp_due_ < TWILL_QP_MOST_CNPS_DUE_)
+        if (qp->notify_marks_ && packet->transport.opcode != TWILL_PACKET_ACK && qp->cnp_due_ < TWILL_QP_MOST_CNPS_DUE_)
             qp->cnp_due_++;
     }
 }

@@ -94,7 +94,7 @@ struct twill_qp_attributes {
     bool migrated;     /* RC, UC: set MigReq, as adapters do. Soft-RoCE does not. */
     bool spread_ports; /* a RoCEv2 route whose source port is still 49152 gets twill_packet_flow_port(), unless its link
                         * is TWILL_PACKET_LINK_UDP, where the port is the socket's */
-    bool notify_marks; /* RC, UC: answer each marked packet with a CNP, unasked; at most 64 wait at a time */
+    bool notify_marks; /* RC, UC: answer each marked packet but an ACK with a CNP; at most 64 wait at a time */
     bool checks_late;  /* as adapters do: a send that can never work is taken and completes with an error, and the list
                         * of a READ or an atomic is checked only when its response comes */
     uint8_t cnp_dscp, ack_dscp; /* RoCEv2: for CNPs, and for ACKs and NAKs; up to 63, and 0 means the route's */
@@ -290,7 +290,8 @@ struct twill_qp {
     uint32_t group_count_; /* multicast groups that it is attached to */
     uint16_t pkey_;
     uint8_t service_, mtu_shift_;
-    uint8_t cnp_due_; /* how many */
+    uint8_t cnp_due_;                            /* how many */
+    uint8_t requests_passed_, responses_passed_; /* by so many control packets in a row */
     uint8_t cnp_dscp_, ack_dscp_;
     bool signal_all_, answer_has_turn_, migrated_, spread_ports_, notify_marks_, checks_late_;
     struct twill_mr_table *regions_;
@@ -310,6 +311,7 @@ struct twill_qp {
 #define TWILL_QP_CODE_MASK_ 31u      /* of a syndrome */
 #define TWILL_QP_NO_CREDIT_COUNT_ 31u
 #define TWILL_QP_MOST_CNPS_DUE_ 64
+#define TWILL_QP_MOST_PASSES_ 8 /* of a request by control packets, or of a response by CNPs */
 
 /* Opcodes of the send queue that no request carries. */
 enum {
