@@ -647,13 +647,13 @@ TWILL_PRIVATE size_t twill_qp_next_(struct twill_qp *qp, uint64_t now_ns, struct
         if (qp->cnp_due_ && kinds & TWILL_QP_NEXT_CONTROL_ && request_waits &&
             (!responds || qp->responses_passed_ < TWILL_QP_MOST_PASSES_)) {
             header_bytes = twill_qp_build_cnp_(qp, output);
-            qp->requests_passed_ += requests && header_bytes > 0;
-            qp->responses_passed_ += responds && header_bytes > 0;
+            qp->requests_passed_ += (uint8_t)(requests && header_bytes > 0);
+            qp->responses_passed_ += (uint8_t)(responds && header_bytes > 0);
         } else if (responds && request_waits && (!data || qp->answer_has_turn_ || !requests)) {
             header_bytes = twill_qp_next_response_(qp, output);
             if (header_bytes > 0) {
                 qp->answer_has_turn_ &= !data;
-                qp->requests_passed_ += requests && !data;
+                qp->requests_passed_ += (uint8_t)(requests && !data);
                 qp->responses_passed_ = 0;
             }
         } else if (requests) {
