@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# libfabric's verbs provider on twill-verbs: fi_pingpong on each kind of endpoint, and Open MPI on four ranks.
+# Tier: full
+# Needs: libibverbs-dev librdmacm-dev libfabric-bin openmpi-bin libopenmpi-dev iproute2 util-linux mount
+# shellcheck source=tests/verbs/namespace.bash
+. "$(dirname "$0")/namespace.bash"
+# shellcheck source=tests/verbs/rdmacm.bash
+. "$root/tests/verbs/rdmacm.bash"
+
+# With -c it checks each message. The provider passes over `lo`, so the address is that of the namespace's interface.
+for endpoint in msg:65536:800 rdm:65536:800 dgram:1024:50; do
+    IFS=: read -r kind bytes packets <<<"$endpoint"
+    pingpong=(verbs -- fi_pingpong -p verbs -e "$kind" -c -I 25 -S "$bytes")
+    serve 47592 "${pingpong[@]}"
+    visit "${pingpong[@]}" 198.51.100.1
+    has client '^[0-9]+k +25 +=25 '
+    at_least "$packets" received
+done
+
+mpicc -O1 "$root/tests/verbs/mpi_check.c" -o mpi_check
+for loss in 0 0.01; do
+    recount
+    expect 0 verbs --loss $loss -- mpirun -n 4 --oversubscribe --mca mpi_yield_when_idle 1 --mca btl self --mca pml cm \
+        --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm' ./mpi_check
+    has out '^mpi: ok on 4 ranks'
+    at_least $((12 * 256 + 4 * 256)) received # the last all-to-all and ring alone
+done
+at_least 20 lost
+at_least 20 resent
