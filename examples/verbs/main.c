@@ -16,6 +16,7 @@
 #ifndef LIBRARY_FOLDER
 #define LIBRARY_FOLDER "." /* from the launcher's own */
 #endif
+#define CONTROLLERS "dcqcn, dctcp, swift, timely, nscc or ibcca"
 #define LIBRARY "libtwill-verbs.so"
 
 static const char help[] =
@@ -36,7 +37,7 @@ static const char help[] =
     "  --corrupt P    one of its bits is flipped\n"
     "  --delay-us N   it arrives N microseconds later\n"
     "  --gbps N       it passes a bottleneck of N Gb/s; each process has its own\n"
-    "  --cc NAME      RC obeys a congestion controller: dcqcn, dctcp, swift, timely, nscc, ibcca\n"
+    "  --cc NAME      RC obeys a congestion controller: " CONTROLLERS "\n"
     "  --seed N       for the random choices (1)\n"
     "\n"
     "Seeing what goes on.\n"
@@ -110,14 +111,12 @@ static void check_settings(const struct settings *settings)
     int folder;
     const char *complaint = settings->cc ? controller_config(&controller, settings) : NULL;
     if (complaint)
-        cli_refuse("--cc %s: %s", settings->cc, complaint);
+        cli_refuse("--cc %s: %s. Try " CONTROLLERS, settings->cc, complaint);
     if (settings->udp)
         check_address(settings->udp);
     if ((complaint = settings_open_network(settings, &folder, path, sizeof path)))
         cli_refuse("%s", complaint);
 
-    if (was_given("--net") && settings->udp)
-        cli_warn("--net has no effect with --udp: all who use an address meet");
     if (was_given("--seed") && settings->loss + settings->reorder + settings->corrupt == 0 && !settings->cc)
         cli_warn("--seed has no effect without --loss, --reorder, --corrupt or --cc");
 }

@@ -110,7 +110,7 @@ const char *settings_open_network(const struct settings *settings, int *folder, 
     char suffix[80] = "";
     if (settings->udp)
         name_udp_network(suffix, sizeof suffix, settings->udp_gid);
-    else if (settings->net && mkdir(base = settings->net, 0700) && errno != EEXIST)
+    if (settings->net && mkdir(base = settings->net, 0700) && errno != EEXIST)
         return complain("%s: %s", base, strerror(errno));
     if ((size_t)snprintf(path, path_bytes, "%s/twill-verbs-%u%s", base, geteuid(), suffix) >= path_bytes)
         return complain("%s: %s", base, strerror(ENAMETOOLONG));

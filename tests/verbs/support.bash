@@ -55,3 +55,6 @@ both_ends() {
     verbs "$@" -p "$port" 127.0.0.1 >client 2>&1 || { tail -n 20 server client >&2; fail "the client of: $*"; }
     wait $server || { tail -n 20 server client >&2; fail "the server of: $*"; }
 }
+
+# build_cases: makes ./cases, a plain verbs program.
+build_cases() { cc -O1 -D_GNU_SOURCE -Wall -Werror -pthread "$root/tests/verbs/cases.c" -libverbs -o cases; }

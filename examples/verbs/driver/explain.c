@@ -137,8 +137,9 @@ static void append_refusal(struct line *line, const struct twill_qp *qp, const s
 
 static void append_own_fault(struct line *line, const struct pair *pair, const struct twill_qp_fault *fault)
 {
-    static const char *const names[] = {"WRITE",         "WRITE",        "SEND", "SEND", "READ", "compare-and-swap",
-                                        "fetch-and-add", "invalidation", "bind", "SEND"};
+    static const char *const names[] = {
+        "WRITE", "WRITE", "SEND", "SEND", "READ", "compare-and-swap", "fetch-and-add", "local invalidation",
+        "bind",  "SEND"};
     struct twill_qp_attributes set = twill_qp_current_attributes(&pair->nic.qp);
     if (pair->peer_died) {
         append(line, "failed: the process of its peer, queue pair %#x, has died", set.dest_qp);
@@ -151,7 +152,7 @@ static void append_own_fault(struct line *line, const struct pair *pair, const s
         append_key_fault(line, fault);
     else if (fault->status == TWILL_QP_RETRIES_EXCEEDED)
         append(line,
-               "queue pair %#x at %s did not answer PSN %u in %d tries of %.3g ms; it may be gone, not yet in RTR, or "
+               "queue pair %#x at %s did not answer PSN %u in %d tries of %.2f ms; it may be gone, not yet in RTR, or "
                "set to another PSN or address",
                set.dest_qp, gid_show(set.route.destination_gid).text, fault->psn, set.retry_count + 1,
                4.096e-3 * (double)(UINT64_C(1) << set.timeout));
@@ -170,7 +171,7 @@ static void append_own_fault(struct line *line, const struct pair *pair, const s
 
 void explain_failure(const struct pair *pair)
 {
-    if (!port.settings.explain)
+    if (!port.settings.explain || pair->touched_hole)
         return;
     struct twill_qp_fault fault = twill_qp_last_fault(&pair->nic.qp);
     struct line line = {.length = 0};

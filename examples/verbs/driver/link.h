@@ -50,7 +50,7 @@ void wire_progress(void);
 uint64_t wire_deadline_ns(void);
 void wire_after_fork(void);
 
-/* -- shm.c: two rings to each process of this host that we talk to -- */
+/* -- cable.c and shm.c: two rings to each process of this host that we talk to -- */
 
 enum {
     SHM_MAX_WATCHED = 2 * SLOTS + 1
@@ -104,6 +104,17 @@ int udp_join(const uint8_t gid[16]);
 void udp_leave(const uint8_t gid[16]);
 size_t udp_watch(struct pollfd *fds);
 void udp_close(void);
+
+/* -- guard.c: registered memory that is no longer mapped -- */
+
+extern _Thread_local __attribute__((tls_model("initial-exec"))) struct guard {
+    volatile bool is_up;     /* while this thread builds or takes a packet */
+    volatile unsigned pages; /* that were missing */
+} guard;
+
+void guard_open(void);
+/* After pages were missing. The pair may be null. */
+void guard_blame(struct pair *pair);
 
 /* -- capture.c -- */
 

@@ -109,10 +109,20 @@ uint64_t port_deadline_ns(void)
 
 /* -- Sending -- */
 
+static size_t build(const struct twill_nic_turn *turn, uint8_t *room)
+{
+    guard.is_up = true;
+    size_t bytes = twill_nic_build(&port.nic, port.now_ns, turn, room, TWILL_PACKET_MAX_BYTES);
+    guard.is_up = false;
+    if (guard.pages)
+        guard_blame(pair_of(turn->pair));
+    return pair_of(turn->pair)->touched_hole ? 0 : bytes;
+}
+
 static size_t send_over_wire(const struct twill_nic_turn *turn, uint32_t slot)
 {
     uint8_t frame[TWILL_PACKET_MAX_BYTES];
-    size_t bytes = twill_nic_build(&port.nic, port.now_ns, turn, frame, sizeof frame);
+    size_t bytes = build(turn, frame);
     if (bytes == 0)
         return 0;
     struct pair *pair = pair_of(turn->pair);
@@ -136,7 +146,7 @@ static void take_turn(const struct twill_nic_turn *turn)
         return;
     }
     if (room && wire_is_plain()) {
-        bytes = twill_nic_build(&port.nic, port.now_ns, turn, room, TWILL_PACKET_MAX_BYTES);
+        bytes = build(turn, room);
         shm_commit(peer, bytes);
     } else {
         bytes = send_over_wire(turn, slot);
@@ -185,6 +195,9 @@ void port_send(const struct twill_packet_route *route, const struct twill_packet
 
 static void on_arrival(const struct twill_nic_arrival *arrival, const struct twill_packet *packet)
 {
+    guard.is_up = false;
+    if (guard.pages)
+        guard_blame(pair_of(arrival->pair));
     if (arrival->verdict == TWILL_NIC_MANAGEMENT)
         manager_on_packet(packet);
     else if (arrival->verdict == TWILL_NIC_ACCEPTED)
@@ -198,6 +211,7 @@ void port_on_frame(const void *frame, size_t bytes, bool captured)
     struct twill_packet packet;
     if (!captured)
         capture_frame(frame, bytes);
+    guard.is_up = true;
     struct twill_nic_arrival arrival =
         twill_nic_on_frame(&port.nic, port.now_ns, &packet, frame, bytes, TWILL_PACKET_LINK_IP);
     on_arrival(&arrival, &packet);
@@ -226,6 +240,7 @@ void port_on_datagram(const void *data, size_t bytes, const struct twill_packet_
             }
         }
     }
+    guard.is_up = true;
     struct twill_nic_arrival arrival = twill_nic_on_udp(&port.nic, port.now_ns, &packet, data, bytes, route);
     on_arrival(&arrival, &packet);
 }

@@ -132,7 +132,8 @@ int port_start(void)
         leave();
         return errno = error;
     }
-    return 0;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    return pthread_once(&once, guard_open);
 }
 
 static void take_counters(struct pair *pair)
@@ -248,7 +249,7 @@ void port_settle(struct pair *pair)
         free(pair->lost_ack);
     pair->lost_ack = NULL;
     pair->peer_slot = 0;
-    pair->peer_died = false;
+    pair->peer_died = pair->touched_hole = false;
     pair->give_up_ns = TWILL_NEVER_NS;
 }
 

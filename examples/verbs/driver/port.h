@@ -36,6 +36,7 @@ struct pair {
     bool on_port;                /* false in the child of a fork: the pair is the parent's */
     uint32_t peer_slot;          /* if it is connected to a process of this host, else 0 */
     struct twill_sender *sender; /* with --cc */
+    bool touched_hole;           /* in its memory; then not even an ACK may go */
     bool peer_died;
     uint64_t give_up_ns; /* then */
     uint64_t silent_since_ns, accepted_then;
