@@ -1,5 +1,4 @@
 /* Verbs programs that try what goes wrong, and what goes on beside the usual. The argument names one. */
-#include <dlfcn.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -516,7 +515,7 @@ static void posts_alone(void)
     }
 }
 
-/* -- Other ways in -- */
+/* -- Others -- */
 
 static const union ibv_gid group = {.raw = {[10] = 0xff, [11] = 0xff, [12] = 239, [15] = 7}};
 
@@ -551,17 +550,6 @@ static void multicast(void)
     finish(members[1]);
 }
 
-/* As NCCL and TensorPipe do. All ways must lead to one library. */
-static void by_name(void)
-{
-    void *library = dlopen("libibverbs.so.1", RTLD_NOW);
-    CHECK(library);
-    struct ibv_device **(*versioned)(int *), **(*plain)(int *);
-    *(void **)&versioned = dlvsym(library, "ibv_get_device_list", "IBVERBS_1.1");
-    *(void **)&plain = dlsym(library, "ibv_get_device_list");
-    CHECK(versioned && plain && versioned(NULL)[0] == open_device()->device && plain(NULL)[0] == versioned(NULL)[0]);
-}
-
 /* Prints a queue pair's number, and waits for the end of its input. */
 static void hold(void)
 {
@@ -582,7 +570,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {CASE(exchanges), CASE(timing),      CASE(hopeless),  CASE(unreliable), CASE(last_acks), CASE(bad_keys),
                  CASE(bad_calls), CASE(holes),       CASE(threads),   CASE(forks),      CASE(killed),    CASE(stopped),
-                 CASE(thrift),    CASE(posts_alone), CASE(multicast), CASE(by_name),    CASE(hold)};
+                 CASE(thrift),    CASE(posts_alone), CASE(multicast), CASE(hold)};
     for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run();

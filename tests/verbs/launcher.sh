@@ -5,6 +5,7 @@
 # shellcheck source=tests/verbs/support.bash
 . "$(dirname "$0")/support.bash"
 build_cases
+cc -O1 -D_GNU_SOURCE -Wall -Werror "$root/tests/verbs/by_name.c" -o by_name
 
 expect 0 verbs
 has out '^READ +"woven from headers"'
@@ -20,6 +21,7 @@ grep -oE -- '--[a-z-]+' out | sort -u | while read -r option; do
 done
 
 # The command has its own arguments, streams and status.
+# shellcheck disable=SC2016
 expect 7 verbs -- sh -c 'cat; echo "$1"; exit 7' - --help <<<input
 [[ $(<out) == $'input\n--help' && ! -s err ]] || fail "$(cat out err)"
 expect 127 verbs -- ./no-such-program
@@ -65,11 +67,11 @@ long=home/$(printf 'a long name %.0s' {1..12})
 expect 0 verbs --net "$long" --pcap 'a capture' -- sh -c "cd / && '$scratch/cases' exchanges"
 [[ -d $long && $(stat -c %s 'a capture') -gt 1000000 ]] || fail "$(ls -l . home)"
 cp -r twill 'moved here'
-expect 0 "${as_user[@]}" 'moved here/twill-verbs' --net . -- ./cases by_name
+expect 0 "${as_user[@]}" 'moved here/twill-verbs' --net . -- ./by_name
 
 # Every way to the library leads to one copy, and no public name is left to the real one.
-expect 0 verbs -- ./cases by_name
-expect 0 verbs --only replacement -- ./cases by_name
+expect 0 verbs -- ./by_name
+expect 0 verbs --only replacement -- ./by_name
 names() { "$root/examples/verbs/exports.sh" versions ibverbs,rdmacm cc | tr -d ' ' | sed -n 's/^\([a-z_].*\);/\1/p'; }
 names | sort >theirs
 has theirs '^ibv_create_qp$'

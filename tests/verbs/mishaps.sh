@@ -55,7 +55,8 @@ expect 0 verbs -- ./cases thrift
 
 wait $killed || fail "killed: $(<killed.err)"
 has killed.err 'the process of its peer, .* has died'
-wait $stopped && wait $impatient || fail stopped
+wait $stopped || fail "a stopped peer"
+wait $impatient || fail "a stopped peer, with --patience"
 [[ $(<stopped.out) == $'success\nsuccess' ]] || fail "after a stop: $(<stopped.out)"
 has impatient.out 'retry counter exceeded'
 

@@ -4,6 +4,7 @@
 #undef _FILE_OFFSET_BITS /* which would make stat another name of stat64 */
 #undef _TIME_BITS
 
+#include <alloca.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -43,9 +44,8 @@ static bool make_stand_in(void)
 }
 
 /* The C library declares the paths non-null, yet programs probe with null; hence the volatile. */
-static const char *redirect(const char *volatile path)
+static const char *redirect(const char *volatile path, char redirected[PATH_MAX])
 {
-    static _Thread_local char redirected[PATH_MAX];
     const size_t prefix = strlen(SYSFS);
     if (!path)
         return path;
@@ -53,13 +53,18 @@ static const char *redirect(const char *volatile path)
         return "/dev/null";
     if (strncmp(path, SYSFS, prefix) != 0 || (path[prefix] != '/' && path[prefix] != '\0') || !make_stand_in())
         return path;
-    return snprintf(redirected, sizeof redirected, "%s%s", stand_in, path + prefix) < PATH_MAX ? redirected : path;
+    return snprintf(redirected, PATH_MAX, "%s%s", stand_in, path + prefix) < PATH_MAX ? redirected : path;
 }
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved */
-EXPORTED int stat(const char *path, struct stat *status) { return fstatat(AT_FDCWD, redirect(path), status, 0); }
+#define REDIRECTED(path) redirect(path, alloca(PATH_MAX))
 
-EXPORTED int stat64(const char *path, struct stat64 *status) { return fstatat64(AT_FDCWD, redirect(path), status, 0); }
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved */
+EXPORTED int stat(const char *path, struct stat *status) { return fstatat(AT_FDCWD, REDIRECTED(path), status, 0); }
+
+EXPORTED int stat64(const char *path, struct stat64 *status)
+{
+    return fstatat64(AT_FDCWD, REDIRECTED(path), status, 0);
+}
 
 /* Programs built for glibc before 2.33 call these. */
 EXPORTED int __xstat(int version, const char *path, struct stat *status) { return (void)version, stat(path, status); }
@@ -71,14 +76,14 @@ EXPORTED int __xstat64(int version, const char *path, struct stat64 *status)
 
 EXPORTED int statx(int folder, const char *path, int flags, unsigned mask, struct statx *status)
 {
-    return (int)syscall(SYS_statx, folder, redirect(path), flags, mask, status);
+    return (int)syscall(SYS_statx, folder, REDIRECTED(path), flags, mask, status);
 }
 
-EXPORTED int access(const char *path, int mode) { return faccessat(AT_FDCWD, redirect(path), mode, 0); }
+EXPORTED int access(const char *path, int mode) { return faccessat(AT_FDCWD, REDIRECTED(path), mode, 0); }
 
 EXPORTED DIR *opendir(const char *path)
 {
-    int fd = open(redirect(path), O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC);
+    int fd = open(REDIRECTED(path), O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC);
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder)
         close_once(&fd);

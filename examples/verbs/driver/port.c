@@ -243,10 +243,13 @@ void port_settle(struct pair *pair)
 {
     if (port.slot)
         port_transmit();
-    if (port.slot && pair->lost_ack)
+    if (port.slot && pair->lost_ack) {
+        port_clock();
         wire_send_safely(pair->lost_ack);
-    else
+        wire_progress();
+    } else {
         free(pair->lost_ack);
+    }
     pair->lost_ack = NULL;
     pair->peer_slot = 0;
     pair->peer_died = pair->touched_hole = false;
