@@ -215,7 +215,7 @@ TWILL_PRIVATE void twill_vlarb_table_init_(struct twill_vlarb_table_ *table, con
         if (entry.weight_blocks)
             table->entries[table->count++] = entry;
     }
-    table->balance_bytes[0] = table->entries[0].weight_blocks * 64;
+    table->balance_bytes[0] = (int32_t)table->entries[0].weight_blocks * 64;
 }
 
 TWILL_API enum twill_vlarb_error twill_vlarb_init(struct twill_vlarb *arbiter, struct twill_vlarb_config config)
@@ -252,9 +252,9 @@ TWILL_API uint32_t twill_vlarb_starved_sls(const struct twill_vlarb *arbiter)
 {
     uint32_t served_vls = 1u << 15, starved = 0;
     for (uint32_t i = 0; i < arbiter->high_.count; i++)
-        served_vls |= 1u << arbiter->high_.entries[i].vl;
+        served_vls |= (uint32_t)1 << arbiter->high_.entries[i].vl;
     for (uint32_t i = 0; i < arbiter->low_.count; i++)
-        served_vls |= 1u << arbiter->low_.entries[i].vl;
+        served_vls |= (uint32_t)1 << arbiter->low_.entries[i].vl;
     for (unsigned sl = 0; sl < TWILL_VLARB_SLS; sl++)
         starved |= (~served_vls >> arbiter->sl2vl_[sl] & 1) << sl;
     return starved;
@@ -275,7 +275,7 @@ TWILL_PRIVATE bool twill_vlarb_advance_(struct twill_vlarb_table_ *table, const 
         if (!twill_vlarb_ready_(&lanes[table->entries[i].vl]))
             continue;
         uint32_t debt = table->balance_bytes[i] < 0 ? (uint32_t)-table->balance_bytes[i] : 0;
-        uint32_t laps = debt / (table->entries[i].weight_blocks * 64u);
+        uint32_t laps = debt / ((uint32_t)table->entries[i].weight_blocks * 64);
         if (laps < fewest_laps) {
             fewest_laps = laps;
             winner = i;

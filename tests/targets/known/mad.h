@@ -15,6 +15,6 @@ static int known_mad(void *scratch)
     header.attribute = TWILL_MAD_PORT_COUNTERS_EXTENDED;
     KNOWN(!twill_mad_port_counters_build(mad, &header, &counters) && mad[72] == 0x11 && mad[79] == 0x18);
     KNOWN(!twill_mad_port_counters_parse(&counters, mad, 256) && counters.xmit_data_words == 0x1112131415161718);
-    KNOWN(counters.local_link_integrity_errors == 0);
+    KNOWN(counters.local_link_integrity_errors == 5 && mad[64 + 151] == 5);
     return 0;
 }
