@@ -17,6 +17,7 @@
 #include "known/ecn.h"
 #include "known/fecstats.h"
 #include "known/firecode.h"
+#include "known/fwupdate.h"
 #include "known/hamming.h"
 #include "known/hpcc.h"
 #include "known/ibcca.h"
@@ -33,6 +34,7 @@
 #include "known/pam4.h"
 #include "known/pcs.h"
 #include "known/pfc.h"
+#include "known/pma.h"
 #include "known/portstats.h"
 #include "known/prbs.h"
 #include "known/qp.h"
@@ -44,6 +46,7 @@
 #include "known/rsfec.h"
 #include "known/sack.h"
 #include "known/sender.h"
+#include "known/sma.h"
 #include "known/spsc.h"
 #include "known/swift.h"
 #include "known/timely.h"
@@ -68,6 +71,7 @@
     X(ecn) \
     X(fecstats) \
     X(firecode) \
+    X(fwupdate) \
     X(hamming) \
     X(hpcc) \
     X(ibcca) \
@@ -84,6 +88,7 @@
     X(pam4) \
     X(pcs) \
     X(pfc) \
+    X(pma) \
     X(portstats) \
     X(prbs) \
     X(qp) \
@@ -95,6 +100,7 @@
     X(rsfec) \
     X(sack) \
     X(sender) \
+    X(sma) \
     X(spsc) \
     X(swift) \
     X(timely) \
