@@ -35,6 +35,7 @@ struct Contender {
     benchmark::IterationCount iterations;
     Samples seconds; // for one iteration
     std::map<std::string, Samples> figures;
+    double charged_seconds = 0;
 };
 
 std::deque<Contender> &contenders()
@@ -67,6 +68,8 @@ uint64_t bench_start(bench *b)
 }
 
 void bench_stop(bench *b) { b->state.KeepRunningBatch(b->state.max_iterations); }
+
+void bench_charge(bench *b, double seconds) { b->contender.charged_seconds = seconds; }
 
 void bench_check(const bench *b, bool right, const char *complaint)
 {
@@ -103,7 +106,8 @@ struct Recorder : benchmark::BenchmarkReporter {
     {
         Contender &contender = *turns[next++];
         contender.iterations = runs[0].iterations;
-        contender.seconds.values.push_back(runs[0].real_accumulated_time / static_cast<double>(runs[0].iterations));
+        double seconds = runs[0].real_accumulated_time / static_cast<double>(runs[0].iterations);
+        contender.seconds.values.push_back(contender.charged_seconds > 0 ? contender.charged_seconds : seconds);
     }
 };
 
@@ -175,7 +179,7 @@ void run_case(const Contender &twill, bool every_peer)
         c->seconds.values.clear();
         c->figures.clear();
     }
-    take_turns(field, rounds);
+    take_turns(field, twill.entry.rounds > 0 ? twill.entry.rounds : rounds);
 
     const Contender *fastest = nullptr;
     for (const Contender *c : field) {

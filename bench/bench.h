@@ -48,6 +48,7 @@ struct bench_entry {
     const void *context;
     bool aside;     /* a peer that is shown in a row of its own, NAME/aside, and does not compete */
     double seconds; /* of one round; 0 means 0.02 */
+    int rounds;     /* fewer than the usual 11, for a case that takes seconds; twill's entry decides */
 };
 
 void bench_add(struct bench_entry entry);
@@ -58,6 +59,9 @@ uint64_t bench_start(struct bench *b);
 void bench_stop(struct bench *b);
 /* The same number, for set-up and checks. */
 uint64_t bench_iterations(const struct bench *b);
+
+/* Replaces the clock's time for one iteration of this run, where what counts is another process's CPU time. */
+void bench_charge(struct bench *b, double seconds);
 
 /* Ends the program with status 1 unless the result was right. */
 void bench_check(const struct bench *b, bool right, const char *complaint);

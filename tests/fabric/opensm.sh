@@ -4,14 +4,11 @@
 # Needs: libopensm9 libosmcomp5 libosmvendor5 libwrap0 infiniband-diags ibsim-utils util-linux
 # shellcheck source=tests/support/suite.sh
 . "$(dirname "$0")/../support/suite.sh"
-PATH=$PATH:/usr/sbin:$build_dir/opensm/usr/sbin
-
-# Installing the opensm package would start a subnet manager on this machine's real fabric, so it is only unpacked.
-if ! command -v opensm >/dev/null; then
-    command -v apt-get >/dev/null || skip 'there is no opensm'
-    apt-get -qq download opensm || fail 'cannot download opensm; are the package lists current?'
-    mkdir -p "$build_dir" && dpkg -x opensm_*.deb "$build_dir/opensm"
-fi
+# shellcheck source=examples/common/packages.sh
+. "$root/examples/common/packages.sh"
+# shellcheck source=examples/common/opensm.sh
+. "$root/examples/common/opensm.sh"
+need_opensm || skip 'there is no opensm'
 
 # ibsim listens on abstract sockets, which a network namespace of our own keeps apart from any other ibsim.
 if [[ ${1:-} != --inside ]]; then
