@@ -87,23 +87,29 @@ enum {
     TWILL_RSFEC_ORDER_ = 1023,       /* of alpha, which generates the field */
     TWILL_RSFEC_LOG_ZERO_ = 2046,    /* stands for log 0: any sum with it lands in the zero half of exp_ */
     TWILL_RSFEC_WORDS_ = 5,          /* hold the 300 bits of the longest parity */
+    TWILL_RSFEC_BATCH_ = 4,          /* codewords that are divided at once */
     TWILL_RSFEC_ROWS_ = 6 * 64 + 16, /* one for each value of each piece of a group: see the division below */
-    TWILL_RSFEC_RUN_ = 64            /* positions that the root search tries at once */
+    TWILL_RSFEC_RUN_ = 9 * 32        /* positions that the root search tries at once */
 };
 
 /* Where the powers alpha^(e + j i), i = 0, 1, ..., lie in powers_, for one degree j. */
 struct twill_rsfec_stride_ {
     uint16_t first, cycles, period, inverse;
+    uint16_t advance;                  /* of a run, within the period */
+    uint32_t over_cycles, over_period; /* 2^31 / each, rounded up, to divide by multiplying */
 };
 
-/* The tables of the division. They start on a cache line, wherever the struct that holds them does. */
+/* The tables that vectors load. They start on a cache line, wherever the struct that holds them does. */
 struct twill_rsfec_rows_ {
     uint64_t rests[4 * TWILL_RSFEC_ROWS_];
     uint64_t heads[TWILL_RSFEC_ROWS_];
-    uint64_t folds[15][5][5 * 8]; /* by block, then byte of a group: five vectors of 8 x 8 bit matrices */
+    uint64_t folds[15][5][5 * 8];    /* by block, then byte of a group: five vectors of 8 x 8 bit matrices */
+    uint8_t syndromes[6][32][2][32]; /* by five bits of a plane: the low bytes of all syndromes, then the high */
+    uint8_t products[2][32][6]
+                    [16]; /* by five bits of a factor: its product with each nibble of a symbol, as two bytes */
 };
 
-/* One code and its tables, about 75 KiB. It holds no pointers and may be copied. Fields that end in _ are private,
+/* One code and its tables, about 95 KiB. It holds no pointers and may be copied. Fields that end in _ are private,
  * and so is the size. */
 struct twill_rsfec {
     uint32_t codeword_symbols;    /* n */
@@ -113,7 +119,6 @@ struct twill_rsfec {
 
     uint64_t padding_words_; /* before the first cache line of aligned_ */
     uint64_t aligned_[7 + sizeof(struct twill_rsfec_rows_) / 8];
-    uint64_t syndromes_[6][32][TWILL_RSFEC_WORDS_];
     uint16_t log_[TWILL_RSFEC_ORDER_ + 1];
     uint16_t exp_[2 * TWILL_RSFEC_LOG_ZERO_ + 1];
     struct twill_rsfec_stride_ strides_[TWILL_RSFEC_MAX_CORRECTED];
@@ -126,7 +131,7 @@ TWILL_API enum twill_rsfec_error twill_rsfec_init(struct twill_rsfec *rs, enum t
 TWILL_API const char *twill_rsfec_strerror(enum twill_rsfec_error error);
 
 /* Writes the parity of `count` packed codewords, which lie codeword_bytes apart and have their messages in place.
- * Two or more in a call are faster than one. */
+ * Several in a call are faster than one, here and in decode. */
 TWILL_API void twill_rsfec_encode(const struct twill_rsfec *rs, uint8_t *codewords, size_t count);
 
 /* Corrects `count` packed codewords in place and returns how many were uncorrectable; those are left untouched.
@@ -308,7 +313,8 @@ TWILL_INLINE_ void twill_rsfec_divide_words_(const struct twill_rsfec *rs, uint6
         out[w] = remainder[w];
 }
 
-/* Each divide kernel gives the remainders of the whole groups of `count` codewords, one or two. */
+/* Each divide kernel gives the remainders of the whole groups of `count` codewords: 1, 2, or for this one
+ * and AVX2 also 4. */
 TWILL_PRIVATE void twill_rsfec_divide_portable_(const struct twill_rsfec *rs,
                                                 uint64_t (*remainders)[TWILL_RSFEC_WORDS_], const uint8_t *codewords,
                                                 size_t count)
@@ -321,27 +327,7 @@ TWILL_PRIVATE void twill_rsfec_divide_portable_(const struct twill_rsfec *rs,
     }
 }
 
-/* Each zeros kernel adds `count` runs of bytes to `constant`, and sets bit i of its result where byte i comes to 0. */
-TWILL_PRIVATE uint64_t twill_rsfec_zeros_portable_(const uint8_t *const *runs, size_t count, uint8_t constant)
-{
-    const uint64_t ones = 0x0101010101010101u, low_bits = 0x7f * ones;
-    uint64_t sums[TWILL_RSFEC_RUN_ / 8] = {0}, zeros = 0;
-    for (size_t j = 0; j < count; j++) {
-        TWILL_UNROLL_
-        for (size_t w = 0; w < TWILL_RSFEC_RUN_ / 8; w++)
-            sums[w] ^= twill_load_le64_(runs[j] + 8 * w);
-    }
-    TWILL_UNROLL_
-    for (size_t w = 0; w < TWILL_RSFEC_RUN_ / 8; w++) {
-        uint64_t sum = sums[w] ^ constant * ones;
-        uint64_t top_bit_if_zero = ~(((sum & low_bits) + low_bits) | sum | low_bits);
-        /* The multiplier has bits 0, 7, ... 49. Bit 7 of byte i, moved up by 7 (7 - i), lands on bit 56 + i. */
-        zeros |= (top_bit_if_zero * 0x0002040810204081u >> 56) << 8 * w;
-    }
-    return zeros;
-}
-
-/* -- Vector twins of the two kernels above -- */
+/* -- Its vector twins -- */
 
 #if TWILL_SIMD && defined(__x86_64__)
 
@@ -353,6 +339,12 @@ struct twill_rsfec_remainder_avx2_ {
     __m256i rest;
     uint64_t head;
 };
+
+/* Before a mask this stands for a shift, and unlike one needs no copy of its operand. */
+TWILL_INLINE_ uint64_t twill_rsfec_rotate_(uint64_t word, unsigned down)
+{
+    return word >> down % 64 | word << (0 - down) % 64;
+}
 
 TWILL_RSFEC_AVX2_ TWILL_INLINE_ __m256i twill_rsfec_load_avx2_(const void *from)
 {
@@ -369,7 +361,7 @@ TWILL_RSFEC_AVX2_ TWILL_INLINE_ void twill_rsfec_step_avx2_(const struct twill_r
     rest = _mm256_alignr_epi8(_mm256_permute2x128_si256(rest, rest, 0x81), rest, 5);
     TWILL_UNROLL_
     for (unsigned piece = 0; piece < 7; piece++) {
-        size_t offset = twill_rsfec_offset_(group, piece);
+        size_t offset = twill_rsfec_rotate_(group, 6 * piece - 3) & (piece < 6 ? 63 * 8 : 15 * 8);
         const uint64_t *row = twill_rsfec_at_(rows->rests + 256 * piece, 4 * offset);
         head ^= *twill_rsfec_at_(rows->heads + 64 * piece, offset);
         rest = _mm256_xor_si256(rest, twill_rsfec_load_avx2_(row));
@@ -378,23 +370,25 @@ TWILL_RSFEC_AVX2_ TWILL_INLINE_ void twill_rsfec_step_avx2_(const struct twill_r
     remainder->rest = rest;
 }
 
-/* Two codewords go side by side, since each step waits for the one before. */
+/* Codewords go side by side, since each step waits for the one before. */
 TWILL_RSFEC_AVX2_ TWILL_INLINE_ void twill_rsfec_steps_avx2_(const struct twill_rsfec *rs,
                                                              uint64_t (*out)[TWILL_RSFEC_WORDS_], const uint8_t *data,
                                                              size_t stride_bytes, size_t groups, size_t count)
 {
     const struct twill_rsfec_rows_ *rows = twill_rsfec_rows_of_(rs);
-    struct twill_rsfec_remainder_avx2_ first = {_mm256_setzero_si256(), 0}, second = first;
+    struct twill_rsfec_remainder_avx2_ remainders[TWILL_RSFEC_BATCH_];
+    TWILL_UNROLL_
+    for (size_t c = 0; c < count; c++)
+        remainders[c].rest = _mm256_setzero_si256(), remainders[c].head = 0;
     for (size_t i = 0; i < groups; i++) {
-        twill_rsfec_step_avx2_(rows, &first, twill_load_le64_(data + 5 * i));
-        if (count == 2)
-            twill_rsfec_step_avx2_(rows, &second, twill_load_le64_(data + stride_bytes + 5 * i));
+        TWILL_UNROLL_
+        for (size_t c = 0; c < count; c++)
+            twill_rsfec_step_avx2_(rows, &remainders[c], twill_load_le64_(data + c * stride_bytes + 5 * i));
     }
-    out[0][0] = first.head;
-    _mm256_storeu_si256((__m256i *)(void *)&out[0][1], first.rest);
-    if (count == 2) {
-        out[1][0] = second.head;
-        _mm256_storeu_si256((__m256i *)(void *)&out[1][1], second.rest);
+    TWILL_UNROLL_
+    for (size_t c = 0; c < count; c++) {
+        out[c][0] = remainders[c].head;
+        _mm256_storeu_si256((__m256i *)(void *)&out[c][1], remainders[c].rest);
     }
 }
 
@@ -402,22 +396,12 @@ TWILL_RSFEC_AVX2_ TWILL_PRIVATE void twill_rsfec_divide_avx2_(const struct twill
                                                               uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
                                                               const uint8_t *codewords, size_t count)
 {
-    if (count == 2)
+    if (count == 4)
+        twill_rsfec_steps_avx2_(rs, remainders, codewords, rs->codeword_bytes, twill_rsfec_groups_(rs), 4);
+    else if (count == 2)
         twill_rsfec_steps_avx2_(rs, remainders, codewords, rs->codeword_bytes, twill_rsfec_groups_(rs), 2);
     else
         twill_rsfec_steps_avx2_(rs, remainders, codewords, 0, twill_rsfec_groups_(rs), 1);
-}
-
-TWILL_RSFEC_AVX2_ TWILL_PRIVATE uint64_t twill_rsfec_zeros_avx2_(const uint8_t *const *runs, size_t count,
-                                                                 uint8_t constant)
-{
-    __m256i low = _mm256_setzero_si256(), high = low, wanted = _mm256_set1_epi8((char)constant);
-    for (size_t j = 0; j < count; j++) {
-        low = _mm256_xor_si256(low, twill_rsfec_load_avx2_(runs[j]));
-        high = _mm256_xor_si256(high, twill_rsfec_load_avx2_(runs[j] + 32));
-    }
-    return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(low, wanted)) |
-           (uint64_t)(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(high, wanted)) << 32;
 }
 
 /* With GFNI, all blocks of eight groups but the last are folded onto the last, and only that one takes steps.
@@ -552,55 +536,26 @@ TWILL_PRIVATE void twill_rsfec_divide_neon_(const struct twill_rsfec *rs, uint64
         twill_rsfec_store_neon_(remainders[1], &second);
 }
 
-TWILL_PRIVATE uint64_t twill_rsfec_zeros_neon_(const uint8_t *const *runs, size_t count, uint8_t constant)
-{
-    const uint8x16_t bit_of_byte = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201u));
-    uint8x16_t sums[4];
-    TWILL_UNROLL_
-    for (size_t v = 0; v < 4; v++)
-        sums[v] = vdupq_n_u8(constant);
-    for (size_t j = 0; j < count; j++) {
-        TWILL_UNROLL_
-        for (size_t v = 0; v < 4; v++)
-            sums[v] = veorq_u8(sums[v], vld1q_u8(runs[j] + 16 * v));
-    }
-    TWILL_UNROLL_
-    for (size_t v = 0; v < 4; v++)
-        sums[v] = vandq_u8(vceqzq_u8(sums[v]), bit_of_byte);
-    uint8x16_t nibbles = vpaddq_u8(vpaddq_u8(sums[0], sums[1]), vpaddq_u8(sums[2], sums[3]));
-    return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(nibbles, nibbles)), 0);
-}
-
 #endif
 
-TWILL_PRIVATE void twill_rsfec_divide_(const struct twill_rsfec *rs, uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
-                                       const uint8_t *codewords, size_t count)
+/* Divides as many of `count` codewords as suits the kernel, and returns that number. */
+TWILL_PRIVATE size_t twill_rsfec_divide_(const struct twill_rsfec *rs, uint64_t (*remainders)[TWILL_RSFEC_WORDS_],
+                                         const uint8_t *codewords, size_t count)
 {
+    size_t two = count < 2 ? 1 : 2, taken = count < 4 ? two : 4;
 #if TWILL_SIMD && defined(__x86_64__)
     if (!TWILL_CPU_HAS("avx2") || !TWILL_CPU_HAS("bmi2"))
-        twill_rsfec_divide_portable_(rs, remainders, codewords, count);
+        twill_rsfec_divide_portable_(rs, remainders, codewords, taken);
     else if (TWILL_CPU_HAS("gfni") && TWILL_CPU_HAS("avx512vbmi") && TWILL_CPU_HAS("avx512bw"))
-        twill_rsfec_divide_gfni_(rs, remainders, codewords, count);
+        twill_rsfec_divide_gfni_(rs, remainders, codewords, taken = two);
     else
-        twill_rsfec_divide_avx2_(rs, remainders, codewords, count);
+        twill_rsfec_divide_avx2_(rs, remainders, codewords, taken);
 #elif TWILL_SIMD && defined(__aarch64__)
-    twill_rsfec_divide_neon_(rs, remainders, codewords, count);
+    twill_rsfec_divide_neon_(rs, remainders, codewords, taken = two);
 #else
-    twill_rsfec_divide_portable_(rs, remainders, codewords, count);
+    twill_rsfec_divide_portable_(rs, remainders, codewords, taken);
 #endif
-}
-
-TWILL_PRIVATE uint64_t twill_rsfec_zeros_(const uint8_t *const *runs, size_t count, uint8_t constant)
-{
-#if TWILL_SIMD && defined(__x86_64__)
-    if (TWILL_CPU_HAS("avx2") && TWILL_CPU_HAS("bmi2"))
-        return twill_rsfec_zeros_avx2_(runs, count, constant);
-    return twill_rsfec_zeros_portable_(runs, count, constant);
-#elif TWILL_SIMD && defined(__aarch64__)
-    return twill_rsfec_zeros_neon_(runs, count, constant);
-#else
-    return twill_rsfec_zeros_portable_(runs, count, constant);
-#endif
+    return taken;
 }
 
 /* -- The ending -- */
@@ -651,12 +606,13 @@ TWILL_INLINE_ unsigned twill_rsfec_wrap_(unsigned exponent)
     return exponent >= TWILL_RSFEC_ORDER_ ? exponent - TWILL_RSFEC_ORDER_ : exponent;
 }
 
-/* Evaluates the remainder at the roots of the generator, and gives the logarithms. All 2t sums advance at once, six
- * to a word, by Horner's rule over the ten bit planes of the remainder; a look-up covers five bits of a plane. */
+/* Evaluates the remainder at the roots of the generator, and gives the logarithms. All 2t sums advance at once, by
+ * Horner's rule over the ten bit planes of the remainder; a look-up covers five bits of a plane. */
 TWILL_PRIVATE void twill_rsfec_syndromes_(const struct twill_rsfec *rs, uint16_t *logs, const uint64_t *ending)
 {
-    const uint64_t lowest_bits = 0x0004010040100401u; /* of six symbols in a word */
-    uint64_t fives[6], sums[TWILL_RSFEC_WORDS_] = {0};
+    const uint64_t each_byte = 0x0101010101010101u;
+    const struct twill_rsfec_rows_ *rows = twill_rsfec_rows_of_(rs);
+    uint64_t fives[6], sums[2][4] = {{0}, {0}}; /* bytes, as in the table */
     for (unsigned i = 0, bit = rs->message_symbols % 4 * 10; i < 6; i++, bit += 50) {
         fives[i] = ending[bit / 64] >> bit % 64;
         if (bit % 64 > 14)
@@ -664,25 +620,22 @@ TWILL_PRIVATE void twill_rsfec_syndromes_(const struct twill_rsfec *rs, uint16_t
     }
     for (unsigned plane = 10; plane-- > 0;) {
         TWILL_UNROLL_
-        for (unsigned w = 0; w < TWILL_RSFEC_WORDS_; w++) {
-            uint64_t overflow = sums[w] >> 9 & lowest_bits;
-            sums[w] = (sums[w] & 0x1ff * lowest_bits) << 1 ^ overflow * 9; /* times x, where x^10 = x^3 + 1 */
+        for (unsigned w = 0; w < 4; w++) { /* times x, where x^10 = x^3 + 1 */
+            uint64_t low = sums[0][w], high = sums[1][w], overflows = high >> 1 & each_byte;
+            sums[0][w] = (low & 0x7f * each_byte) << 1 ^ overflows ^ overflows << 3;
+            sums[1][w] = (high & each_byte) << 1 | (low >> 7 & each_byte);
         }
         TWILL_UNROLL_
         for (unsigned i = 0; i < 6; i++) {
             /* The product moves bits 0, 10, 20, 30 and 40 to the top five. */
             uint64_t gathered = (fives[i] >> plane & 0x10040100401u) * 0x0804020100800000u >> 59;
             TWILL_UNROLL_
-            for (unsigned w = 0; w < TWILL_RSFEC_WORDS_; w++)
-                sums[w] ^= rs->syndromes_[i][gathered][w];
+            for (size_t w = 0; w < 8; w++)
+                sums[w / 4][w % 4] ^= twill_load_le64_(rows->syndromes[i][gathered][w / 4] + w % 4 * 8);
         }
     }
-    TWILL_UNROLL_
-    for (unsigned w = 0; w < TWILL_RSFEC_WORDS_; w++) {
-        TWILL_UNROLL_
-        for (unsigned i = 0; i < 6; i++)
-            logs[6 * w + i] = rs->log_[sums[w] >> 10 * i & 0x3ff];
-    }
+    for (unsigned i = 0; i < 2 * rs->correctable_symbols; i++)
+        logs[i] = rs->log_[(sums[0][i / 8] >> i % 8 * 8 & 0xff) | (sums[1][i / 8] >> i % 8 * 8 & 3) << 8];
 }
 
 /* A polynomial as the logarithms of its coefficients, lowest power first. */
@@ -690,33 +643,56 @@ struct twill_rsfec_polynomial_ {
     uint16_t logs[TWILL_RSFEC_MAX_CORRECTED + 1];
 };
 
-/* Berlekamp-Massey: finds the shortest locator that generates the syndromes, and returns the number of errors that it
- * stands for. It gives up as soon as that is more than t. */
-TWILL_PRIVATE unsigned twill_rsfec_locator_(const struct twill_rsfec *rs, struct twill_rsfec_polynomial_ *locator,
-                                            const uint16_t *syndromes)
-{
-    uint16_t values[TWILL_RSFEC_MAX_CORRECTED + 1] = {1};
-    for (unsigned i = 0; i <= TWILL_RSFEC_MAX_CORRECTED; i++)
-        locator->logs[i] = i ? TWILL_RSFEC_LOG_ZERO_ : 0;
-    struct twill_rsfec_polynomial_ earlier = *locator; /* the locator before it last grew */
-    unsigned length = 0, earlier_length = 0, earlier_discrepancy = 0, shift = 1;
+/* A codeword whose ending, less the received one, is not 0. */
+struct twill_rsfec_damage_ {
+    const uint64_t *ending;
+    struct twill_rsfec_result *result;
+};
 
-    for (unsigned n = 0; n < 2 * rs->correctable_symbols; n++, shift++) {
+/* What Berlekamp-Massey ends with. In the textbook: Lambda, B and L. */
+struct twill_rsfec_solution_ {
+    struct twill_rsfec_polynomial_ locator, earlier; /* the latter is the locator before it last grew */
+    unsigned errors;                                 /* if that is more than t, the rest is unset */
+    unsigned growth_step, growth_discrepancy;        /* when it last grew, and the logarithm of why */
+};
+
+/* The two steps that have kernels. `solve` finds, by Berlekamp-Massey, the shortest locator that generates the
+ * syndromes of each of `count` words, one or two. `ones` adds up `count` runs of bytes, and sets bit i where byte i
+ * comes to 1. */
+typedef void twill_rsfec_solve_(const struct twill_rsfec *rs, struct twill_rsfec_solution_ *solutions,
+                                const struct twill_rsfec_damage_ *damaged, size_t count);
+typedef void twill_rsfec_ones_(uint32_t *ones, const uint8_t *const *runs, size_t count);
+
+TWILL_INLINE_ void twill_rsfec_solve_one_(const struct twill_rsfec *rs, struct twill_rsfec_solution_ *solution,
+                                          const uint64_t *ending)
+{
+    uint16_t syndromes[2 * TWILL_RSFEC_MAX_CORRECTED], values[TWILL_RSFEC_MAX_CORRECTED + 1] = {1};
+    struct twill_rsfec_polynomial_ locator;
+    twill_rsfec_syndromes_(rs, syndromes, ending);
+    for (unsigned i = 0; i <= TWILL_RSFEC_MAX_CORRECTED; i++)
+        locator.logs[i] = i ? TWILL_RSFEC_LOG_ZERO_ : 0;
+    struct twill_rsfec_polynomial_ earlier = locator;
+    size_t length = 0, earlier_length = 0, shift = 1, steps = (size_t)2 * rs->correctable_symbols;
+    unsigned earlier_discrepancy = 0;
+
+    for (size_t n = 0; n < steps; n++, shift++) {
         unsigned sum = 0;
-        for (unsigned i = 0; i <= length; i++)
-            sum ^= rs->exp_[locator->logs[i] + syndromes[n - i]];
+        for (size_t i = 0; i <= length; i++)
+            sum ^= rs->exp_[(size_t)locator.logs[i] + syndromes[n - i]];
         if (sum == 0)
             continue;
         bool grows = 2 * length <= n;
-        if (grows && n + 1 - length > rs->correctable_symbols)
-            return n + 1 - length;
+        if (grows && n + 1 - length > rs->correctable_symbols) {
+            length = n + 1 - length;
+            break;
+        }
 
-        struct twill_rsfec_polynomial_ before = *locator;
+        struct twill_rsfec_polynomial_ before = locator;
         unsigned discrepancy = rs->log_[sum];
         const uint16_t *scaled = rs->exp_ + twill_rsfec_wrap_(discrepancy + TWILL_RSFEC_ORDER_ - earlier_discrepancy);
-        for (unsigned i = 0; i <= earlier_length; i++) {
+        for (size_t i = 0; i <= earlier_length; i++) {
             values[i + shift] ^= scaled[earlier.logs[i]];
-            locator->logs[i + shift] = rs->log_[values[i + shift]];
+            locator.logs[i + shift] = rs->log_[values[i + shift]];
         }
         if (grows) {
             earlier = before;
@@ -726,8 +702,274 @@ TWILL_PRIVATE unsigned twill_rsfec_locator_(const struct twill_rsfec *rs, struct
             shift = 0;
         }
     }
-    return length;
+    struct twill_rsfec_solution_ found = {locator, earlier, (unsigned)length, (unsigned)(steps - shift),
+                                          earlier_discrepancy};
+    *solution = found;
 }
+
+TWILL_PRIVATE void twill_rsfec_solve_portable_(const struct twill_rsfec *rs, struct twill_rsfec_solution_ *solutions,
+                                               const struct twill_rsfec_damage_ *damaged, size_t count)
+{
+    for (size_t c = 0; c < count; c++)
+        twill_rsfec_solve_one_(rs, &solutions[c], damaged[c].ending);
+}
+
+TWILL_PRIVATE void twill_rsfec_ones_portable_(uint32_t *ones, const uint8_t *const *runs, size_t count)
+{
+    const uint64_t each_byte = 0x0101010101010101u, low_bits = 0x7f * each_byte;
+    for (size_t at = 0; at < TWILL_RSFEC_RUN_; at += 32) {
+        uint64_t sums[4] = {each_byte, each_byte, each_byte, each_byte};
+        uint32_t zeros = 0;
+        for (size_t j = 0; j < count; j++) {
+            TWILL_UNROLL_
+            for (size_t w = 0; w < 4; w++)
+                sums[w] ^= twill_load_le64_(runs[j] + at + 8 * w);
+        }
+        TWILL_UNROLL_
+        for (size_t w = 0; w < 4; w++) {
+            uint64_t top_bit_if_zero = ~(((sums[w] & low_bits) + low_bits) | sums[w] | low_bits);
+            /* The multiplier has bits 0, 7, ... 49. Bit 7 of byte i, moved up by 7 (7 - i), lands on bit 56 + i. */
+            zeros |= (uint32_t)(top_bit_if_zero * 0x0002040810204081u >> 56) << 8 * w;
+        }
+        *ones++ = zeros;
+    }
+}
+
+#if TWILL_SIMD && defined(__x86_64__)
+
+/* 32 symbols, as their low bytes and their top two bits. */
+struct twill_rsfec_symbols_avx2_ {
+    __m256i low, high;
+};
+
+/* Unpacks the 32 symbols of an ending. A product moves each to the top of its 16 bits. */
+TWILL_RSFEC_AVX2_ TWILL_INLINE_ struct twill_rsfec_symbols_avx2_ twill_rsfec_unpack_avx2_(const uint64_t *ending)
+{
+    const uint8_t *bytes = (const uint8_t *)ending;
+    const __m256i windows =
+        _mm256_setr_epi64x(0x0403030202010100, 0x0908080707060605, 0x0a09090808070706, 0x0f0e0e0d0d0c0c0b);
+    const __m256i scales = _mm256_set1_epi64x(0x0001000400100040), byte = _mm256_set1_epi16(0xff);
+    __m256i halves[2];
+    TWILL_UNROLL_
+    for (size_t i = 0; i < 2; i++) {
+        __m256i two =
+            _mm256_loadu2_m128i((const __m128i_u *)(bytes + 14 + 10 * i), (const __m128i_u *)(bytes + 10 * i));
+        halves[i] = _mm256_mullo_epi16(_mm256_shuffle_epi8(two, windows), scales);
+    }
+    struct twill_rsfec_symbols_avx2_ symbols = {
+        _mm256_packus_epi16(_mm256_srli_epi16(halves[0], 6) & byte, _mm256_srli_epi16(halves[1], 6) & byte),
+        _mm256_packus_epi16(_mm256_srli_epi16(halves[0], 14), _mm256_srli_epi16(halves[1], 14))};
+    return symbols;
+}
+
+/* As twill_rsfec_syndromes_(), but the top bits of bytes give a plane. */
+TWILL_RSFEC_AVX2_ TWILL_PRIVATE struct twill_rsfec_symbols_avx2_
+twill_rsfec_syndromes_avx2_(const struct twill_rsfec *rs, const uint64_t *ending)
+{
+    const struct twill_rsfec_rows_ *rows = twill_rsfec_rows_of_(rs);
+    const __m256i zero = _mm256_setzero_si256(), overflows = _mm256_set1_epi32(0x09090000);
+    struct twill_rsfec_symbols_avx2_ remainder = twill_rsfec_unpack_avx2_(ending), sums = {zero, zero};
+    __m256i bits = _mm256_slli_epi16(remainder.high, 6);
+    for (unsigned plane = 10; plane-- > 0; bits = plane == 8 ? remainder.low : _mm256_add_epi8(bits, bits)) {
+        __m256i carries = _mm256_cmpgt_epi8(zero, sums.low);
+        sums.low = _mm256_add_epi8(sums.low, sums.low) ^ _mm256_shuffle_epi8(overflows, sums.high);
+        sums.high = _mm256_sub_epi8(_mm256_add_epi8(sums.high, sums.high) & _mm256_set1_epi8(2), carries);
+        uint64_t gathered = (uint64_t)(uint32_t)_mm256_movemask_epi8(bits) << (6 - rs->message_symbols % 4);
+        TWILL_UNROLL_
+        for (unsigned i = 0; i < 6; i++) {
+            const uint8_t *row = (const uint8_t *)rows->syndromes[i] + (twill_rsfec_rotate_(gathered, 5 * i) & 31 * 64);
+            sums.low ^= twill_rsfec_load_avx2_(row);
+            sums.high ^= twill_rsfec_load_avx2_(row + 32);
+        }
+    }
+    return sums;
+}
+
+TWILL_RSFEC_AVX2_ TWILL_INLINE_ __m256i twill_rsfec_drop_lane_avx2_(__m256i lanes)
+{
+    return _mm256_alignr_epi8(_mm256_permute2x128_si256(lanes, lanes, 0x81), lanes, 1);
+}
+
+/* Adds `factor` times the symbols whose three nibbles are given. */
+TWILL_RSFEC_AVX2_ TWILL_INLINE_ void twill_rsfec_add_product_avx2_(const struct twill_rsfec_rows_ *rows,
+                                                                   struct twill_rsfec_symbols_avx2_ *sum, size_t factor,
+                                                                   const __m256i nibbles[3])
+{
+    TWILL_UNROLL_
+    for (size_t i = 0; i < 6; i++) {
+        __m256i table =
+            _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i_u *)rows->products[0][factor % 32][i])) ^
+            _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i_u *)rows->products[1][factor / 32][i]));
+        *(i % 2 ? &sum->high : &sum->low) ^= _mm256_shuffle_epi8(table, nibbles[i / 2]);
+    }
+}
+
+TWILL_RSFEC_AVX2_ TWILL_INLINE_ void twill_rsfec_take_logs_avx2_(const struct twill_rsfec *rs,
+                                                                 struct twill_rsfec_polynomial_ *polynomial,
+                                                                 __m256i low, __m256i high, size_t first, size_t count)
+{
+    uint16_t symbols[32];
+    __m256i a = _mm256_unpacklo_epi8(low, high), b = _mm256_unpackhi_epi8(low, high);
+    _mm256_storeu_si256((__m256i_u *)symbols, _mm256_permute2x128_si256(a, b, 0x20));
+    _mm256_storeu_si256((__m256i_u *)(symbols + 16), _mm256_permute2x128_si256(a, b, 0x31));
+    _mm256_storeu_si256((__m256i_u *)polynomial->logs, _mm256_set1_epi16(TWILL_RSFEC_LOG_ZERO_));
+    for (size_t i = 0; i < count; i++)
+        polynomial->logs[i] = rs->log_[symbols[first + i]];
+}
+
+/* Berlekamp-Massey as hardware has it (Sarwate and Shanbhag's RiBM, in 2t + 1 cells). Before step n one vector holds
+ *
+ * lanes  | 0 ... 2t - n - 1: the discrepancies of this step and of all to come | 2t - n ... 2t: the locator |
+ *
+ * so a step is a shift and one product with `earlier`, which is that vector as it was before the locator last grew. */
+struct twill_rsfec_cells_avx2_ {
+    struct twill_rsfec_symbols_avx2_ now;
+    __m256i earlier[3]; /* in nibbles */
+    size_t length, growth_step, growth_discrepancy;
+};
+
+TWILL_RSFEC_AVX2_ TWILL_INLINE_ void twill_rsfec_remember_avx2_(struct twill_rsfec_cells_avx2_ *cells,
+                                                                struct twill_rsfec_symbols_avx2_ symbols)
+{
+    cells->earlier[0] = symbols.low & _mm256_set1_epi8(15);
+    cells->earlier[1] = _mm256_srli_epi16(symbols.low, 4) & _mm256_set1_epi8(15);
+    cells->earlier[2] = symbols.high;
+}
+
+/* `border` marks the lane that passes to the locator. Returns this step's discrepancy. */
+TWILL_RSFEC_AVX2_ TWILL_INLINE_ size_t twill_rsfec_advance_avx2_(const struct twill_rsfec *rs,
+                                                                 const struct twill_rsfec_rows_ *rows,
+                                                                 struct twill_rsfec_cells_avx2_ *cells, size_t n,
+                                                                 __m256i border)
+{
+    size_t sum =
+        (uint16_t)_mm_cvtsi128_si32(_mm256_castsi256_si128(_mm256_unpacklo_epi8(cells->now.low, cells->now.high)));
+    struct twill_rsfec_symbols_avx2_ before = {twill_rsfec_drop_lane_avx2_(cells->now.low),
+                                               twill_rsfec_drop_lane_avx2_(cells->now.high)};
+    TWILL_UNROLL_
+    for (size_t i = 0; i < 3; i++)
+        cells->earlier[i] = _mm256_andnot_si256(border, cells->earlier[i]);
+    cells->now = before;
+    if (sum == 0)
+        return 0;
+    size_t discrepancy = rs->log_[sum];
+    twill_rsfec_add_product_avx2_(
+        rows, &cells->now, rs->exp_[discrepancy + TWILL_RSFEC_ORDER_ - cells->growth_discrepancy], cells->earlier);
+    if (2 * cells->length <= n) {
+        twill_rsfec_remember_avx2_(cells, before);
+        cells->growth_discrepancy = discrepancy;
+        cells->growth_step = n;
+        cells->length = n + 1 - cells->length;
+    }
+    return sum;
+}
+
+/* Two go side by side, since each step waits for the one before. They stop when no discrepancy is left. */
+TWILL_RSFEC_AVX2_ TWILL_INLINE_ void
+twill_rsfec_solve_side_by_side_avx2_(const struct twill_rsfec *rs, struct twill_rsfec_solution_ *solutions,
+                                     const struct twill_rsfec_symbols_avx2_ *syndromes, size_t count)
+{
+    const struct twill_rsfec_rows_ *rows = twill_rsfec_rows_of_(rs);
+    const __m256i zero = _mm256_setzero_si256();
+    const __m256i numbers =
+        _mm256_setr_epi64x(0x0706050403020100, 0x0f0e0d0c0b0a0908, 0x1716151413121110, 0x1f1e1d1c1b1a1918);
+    size_t steps = (size_t)2 * rs->correctable_symbols, n = 0;
+    __m256i past_border = _mm256_sub_epi8(numbers, _mm256_set1_epi8((char)steps));
+    struct twill_rsfec_cells_avx2_ cells[2];
+    TWILL_UNROLL_
+    for (size_t c = 0; c < count; c++) {
+        cells[c].now.low =
+            _mm256_sub_epi8(syndromes[c].low, _mm256_cmpeq_epi8(past_border, zero)); /* the locator is 1 */
+        cells[c].now.high = syndromes[c].high;
+        twill_rsfec_remember_avx2_(&cells[c], cells[c].now);
+        cells[c].length = cells[c].growth_step = cells[c].growth_discrepancy = 0;
+    }
+    while (n < steps) {
+        past_border = _mm256_add_epi8(past_border, _mm256_set1_epi8(1));
+        size_t any = 0;
+        __m256i left = zero;
+        TWILL_UNROLL_
+        for (size_t c = 0; c < count; c++)
+            any |= twill_rsfec_advance_avx2_(rs, rows, &cells[c], n, _mm256_cmpeq_epi8(past_border, zero));
+        n++;
+        if (any)
+            continue;
+        TWILL_UNROLL_
+        for (size_t c = 0; c < count; c++)
+            left |= cells[c].now.low | cells[c].now.high;
+        if (_mm256_testz_si256(left, _mm256_cmpgt_epi8(zero, past_border)))
+            break;
+    }
+    TWILL_UNROLL_
+    for (size_t c = 0; c < count; c++) {
+        solutions[c].errors = (unsigned)cells[c].length;
+        solutions[c].growth_step = (unsigned)cells[c].growth_step;
+        solutions[c].growth_discrepancy = (unsigned)cells[c].growth_discrepancy;
+        if (cells[c].length > rs->correctable_symbols)
+            continue;
+        twill_rsfec_take_logs_avx2_(rs, &solutions[c].locator, cells[c].now.low, cells[c].now.high, steps - n,
+                                    cells[c].length + 1);
+        twill_rsfec_take_logs_avx2_(rs, &solutions[c].earlier,
+                                    cells[c].earlier[0] | _mm256_slli_epi16(cells[c].earlier[1], 4),
+                                    cells[c].earlier[2], steps - cells[c].growth_step - 1, cells[c].length);
+    }
+}
+
+TWILL_RSFEC_AVX2_ TWILL_PRIVATE void twill_rsfec_solve_avx2_(const struct twill_rsfec *rs,
+                                                             struct twill_rsfec_solution_ *solutions,
+                                                             const struct twill_rsfec_damage_ *damaged, size_t count)
+{
+    struct twill_rsfec_symbols_avx2_ syndromes[2];
+    syndromes[0] = twill_rsfec_syndromes_avx2_(rs, damaged[0].ending);
+    if (count == 2) {
+        syndromes[1] = twill_rsfec_syndromes_avx2_(rs, damaged[1].ending);
+        twill_rsfec_solve_side_by_side_avx2_(rs, solutions, syndromes, 2);
+    } else {
+        twill_rsfec_solve_side_by_side_avx2_(rs, solutions, syndromes, 1);
+    }
+}
+
+TWILL_RSFEC_AVX2_ TWILL_PRIVATE void twill_rsfec_ones_avx2_(uint32_t *ones, const uint8_t *const *runs, size_t count)
+{
+    __m256i sums[TWILL_RSFEC_RUN_ / 32];
+    TWILL_UNROLL_
+    for (size_t v = 0; v < TWILL_RSFEC_RUN_ / 32; v++)
+        sums[v] = _mm256_setzero_si256();
+    for (size_t j = 0; j < count; j++) {
+        TWILL_UNROLL_
+        for (size_t v = 0; v < TWILL_RSFEC_RUN_ / 32; v++)
+            sums[v] ^= twill_rsfec_load_avx2_(runs[j] + 32 * v);
+    }
+    TWILL_UNROLL_
+    for (size_t v = 0; v < TWILL_RSFEC_RUN_ / 32; v++)
+        ones[v] = (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(sums[v], _mm256_set1_epi8(1)));
+}
+
+#elif TWILL_SIMD && defined(__aarch64__)
+
+TWILL_PRIVATE void twill_rsfec_ones_neon_(uint32_t *ones, const uint8_t *const *runs, size_t count)
+{
+    const uint8x16_t bit_of_byte = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201u));
+    for (size_t at = 0; at < TWILL_RSFEC_RUN_; at += 96) {
+        uint8x16_t sums[6];
+        TWILL_UNROLL_
+        for (size_t v = 0; v < 6; v++)
+            sums[v] = vdupq_n_u8(1);
+        for (size_t j = 0; j < count; j++) {
+            TWILL_UNROLL_
+            for (size_t v = 0; v < 6; v++)
+                sums[v] = veorq_u8(sums[v], vld1q_u8(runs[j] + at + 16 * v));
+        }
+        TWILL_UNROLL_
+        for (size_t v = 0; v < 6; v += 2) {
+            uint8x16_t bits = vpaddq_u8(vceqzq_u8(sums[v]) & bit_of_byte, vceqzq_u8(sums[v + 1]) & bit_of_byte);
+            bits = vpaddq_u8(bits, bits);
+            *ones++ = vgetq_lane_u32(vreinterpretq_u32_u8(vpaddq_u8(bits, bits)), 0);
+        }
+    }
+}
+
+#endif
 
 /* The logarithm of the locator's root for an error in the symbol at `position`. */
 TWILL_INLINE_ unsigned twill_rsfec_root_(const struct twill_rsfec *rs, unsigned position)
@@ -735,54 +977,89 @@ TWILL_INLINE_ unsigned twill_rsfec_root_(const struct twill_rsfec *rs, unsigned 
     return twill_rsfec_wrap_(position + TWILL_RSFEC_ORDER_ + 1 - rs->codeword_symbols);
 }
 
-/* Chien search on the low eight bits of the locator's value. Over successive positions, term j runs through every j-th
- * power of alpha, and powers_ holds those in order: so the search only adds runs of bytes. It marks each root within
- * the word, and about one other position in 340. */
-TWILL_PRIVATE void twill_rsfec_candidates_(const struct twill_rsfec *rs, uint64_t *candidates,
-                                           const struct twill_rsfec_polynomial_ *locator, unsigned degree)
+/* Makes an exponent smaller without changing its power: 1024 is 1 modulo the order. */
+#define TWILL_RSFEC_FOLD_(exponent) (((exponent)&1023) + ((exponent) >> 10))
+
+/* Exact for the numbers here, which are below 2^21. */
+TWILL_INLINE_ uint32_t twill_rsfec_modulo_(uint32_t number, uint32_t divisor, uint32_t over_divisor)
 {
-    const uint8_t *runs[TWILL_RSFEC_MAX_CORRECTED], *ends[TWILL_RSFEC_MAX_CORRECTED];
-    uint16_t periods[TWILL_RSFEC_MAX_CORRECTED];
-    size_t count = 0;
-    for (unsigned j = 1; j <= degree; j++) {
-        if (locator->logs[j] == TWILL_RSFEC_LOG_ZERO_)
-            continue;
-        struct twill_rsfec_stride_ stride = rs->strides_[j - 1];
-        unsigned exponent = locator->logs[j] + j * twill_rsfec_root_(rs, 0);
-        const uint8_t *cycle = rs->powers_ + stride.first;
-        if (stride.cycles == 1) {
-            runs[count] = cycle + exponent * stride.inverse % TWILL_RSFEC_ORDER_;
-        } else {
-            cycle += (size_t)(exponent % stride.cycles) * (stride.period + (size_t)TWILL_RSFEC_RUN_);
-            runs[count] = cycle + exponent * stride.inverse % stride.period;
-        }
-        ends[count] = cycle + stride.period;
-        periods[count++] = stride.period;
-    }
-    for (unsigned position = 0; position < rs->codeword_symbols; position += TWILL_RSFEC_RUN_) {
-        *candidates++ = twill_rsfec_zeros_(runs, count, 1);
-        for (size_t j = 0; j < count; j++)
-            runs[j] += TWILL_RSFEC_RUN_ - (ends[j] - runs[j] <= TWILL_RSFEC_RUN_ ? periods[j] : 0);
-    }
-    candidates[-1] &= ((uint64_t)1 << rs->codeword_symbols % TWILL_RSFEC_RUN_) - 1;
+    return number - (uint32_t)((uint64_t)number * over_divisor >> 31) * divisor;
 }
 
-/* Forney's formula: the error in the symbol whose root would be alpha^root, or 0 if that is no simple root. */
-TWILL_PRIVATE unsigned twill_rsfec_flip_(const struct twill_rsfec *rs, const struct twill_rsfec_polynomial_ *locator,
-                                         const struct twill_rsfec_polynomial_ *evaluator, unsigned degree,
+/* Chien search on the low eight bits of the locator's value. Over successive positions, term j runs through every j-th
+ * power of alpha, and powers_ holds those in order: so the search only adds runs of bytes. It marks each root within
+ * the word, and about one other position in 340, in words of 32 bits. Returns a bit for each word that has a mark. */
+TWILL_INLINE_ uint32_t twill_rsfec_candidates_(twill_rsfec_ones_ *ones, const struct twill_rsfec *rs,
+                                               uint32_t *candidates, const struct twill_rsfec_polynomial_ *locator,
+                                               size_t degree)
+{
+    const uint8_t *runs[2][TWILL_RSFEC_MAX_CORRECTED];
+    size_t count = 0, last_word = rs->codeword_symbols / 32;
+    uint32_t root = twill_rsfec_root_(rs, 0), power = root, marked = 0;
+    for (size_t j = 1; j <= degree; j++, power += root) {
+        if (locator->logs[j] == TWILL_RSFEC_LOG_ZERO_)
+            continue;
+        const struct twill_rsfec_stride_ *stride = &rs->strides_[j - 1];
+        uint32_t exponent = TWILL_RSFEC_FOLD_(locator->logs[j] + power), period = stride->period;
+        uint32_t place = twill_rsfec_modulo_(exponent * stride->inverse, period, stride->over_period);
+        uint32_t cycle = twill_rsfec_modulo_(exponent, stride->cycles, stride->over_cycles);
+        const uint8_t *run = rs->powers_ + (stride->first + cycle * (period + TWILL_RSFEC_RUN_) + place);
+        runs[0][count] = run;
+        runs[1][count++] = run + stride->advance - (place + stride->advance < period ? 0 : period);
+    }
+    for (size_t run = 0; run * TWILL_RSFEC_RUN_ < rs->codeword_symbols; run++) {
+        uint32_t *words = candidates + run * (TWILL_RSFEC_RUN_ / 32), nonzero = 0;
+        ones(words, runs[run], count);
+        TWILL_UNROLL_
+        for (size_t word = TWILL_RSFEC_RUN_ / 32; word--;)
+            nonzero = 2 * nonzero + (words[word] != 0);
+        marked |= nonzero << run * (TWILL_RSFEC_RUN_ / 32);
+    }
+    candidates[last_word] &= ((uint32_t)1 << rs->codeword_symbols % 32) - 1;
+    return marked & (((uint32_t)1 << (last_word + (candidates[last_word] != 0))) - 1);
+}
+
+/* The error in the symbol whose root would be z = alpha^root, or 0 if that is no simple root. This is Forney's formula
+ * in Horiguchi and Koetter's form, which needs no evaluator polynomial:
+ *
+ * error = growth_discrepancy z^growth_step / (earlier(z) times the odd part of locator(z)) */
+TWILL_INLINE_ unsigned twill_rsfec_flip_(const struct twill_rsfec *rs, const struct twill_rsfec_solution_ *solution,
                                          unsigned root)
 {
-    unsigned even = 0, odd = 0, numerator = 0, square = twill_rsfec_wrap_(2 * root);
-    for (unsigned j = 0, power = 0; j <= degree; j += 2, power = twill_rsfec_wrap_(power + square)) {
-        const uint16_t *times_even = rs->exp_ + power, *times_odd = rs->exp_ + twill_rsfec_wrap_(power + root);
-        even ^= times_even[locator->logs[j]];
-        odd ^= times_odd[locator->logs[j + 1]];
-        numerator ^= times_even[evaluator->logs[j]];
-        numerator ^= times_odd[evaluator->logs[j + 1]];
+    static const uint16_t degrees[TWILL_RSFEC_MAX_CORRECTED + 1] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                                    8, 9, 10, 11, 12, 13, 14, 15};
+    struct twill_rsfec_polynomial_ locator, earlier; /* their terms at z */
+    for (size_t j = 0; j <= TWILL_RSFEC_MAX_CORRECTED;
+         j++) { /* 16 bits and a fixed count, for compilers to vectorize */
+        uint16_t power = (uint16_t)(degrees[j] * (uint16_t)root);
+        power = (uint16_t)TWILL_RSFEC_FOLD_(power);
+        power = (uint16_t)TWILL_RSFEC_FOLD_(power);
+        locator.logs[j] = (uint16_t)(solution->locator.logs[j] + power);
+        earlier.logs[j] = (uint16_t)(solution->earlier.logs[j] + power);
     }
-    if (even != odd || odd == 0)
-        return 0;
-    return rs->exp_[rs->log_[numerator] + TWILL_RSFEC_ORDER_ - rs->log_[odd]];
+    uint16_t even = 0, odd = 0, other = 0;
+    const volatile uint16_t *terms = locator.logs, *others = earlier.logs; /* loads are quicker than lanes */
+    TWILL_UNROLL_
+    for (size_t j = 0; j <= TWILL_RSFEC_MAX_CORRECTED; j += 2) {
+        if (j > solution->errors)
+            break;
+        even ^= rs->exp_[terms[j]];
+        odd ^= rs->exp_[terms[j + 1]];
+        other ^= rs->exp_[others[j]];
+        other ^= rs->exp_[others[j + 1]];
+    }
+    unsigned log = solution->growth_discrepancy + solution->growth_step * root + 4 * TWILL_RSFEC_ORDER_ -
+                   rs->log_[odd] - rs->log_[other];
+    return rs->exp_[TWILL_RSFEC_FOLD_(log)] & (0u - (unsigned)((even == odd) & (odd != 0)));
+}
+
+TWILL_INLINE_ unsigned twill_rsfec_lowest_bit_(uint32_t word)
+{
+#if TWILL_SIMD /* elsewhere this might call a library */
+    return (unsigned)__builtin_ctz(word);
+#else
+    return twill_popcount_(~word & (word - 1));
+#endif
 }
 
 TWILL_INLINE_ void twill_rsfec_report_(struct twill_rsfec_result *result, enum twill_rsfec_status status,
@@ -793,82 +1070,122 @@ TWILL_INLINE_ void twill_rsfec_report_(struct twill_rsfec_result *result, enum t
     result->corrected_bits = bits;
 }
 
-/* Finds the errors that leave the nonzero remainder in `ending`. */
-TWILL_PRIVATE void twill_rsfec_find_errors_(const struct twill_rsfec *rs, struct twill_rsfec_result *result,
-                                            const uint64_t *ending)
+TWILL_INLINE_ void twill_rsfec_locate_(twill_rsfec_ones_ *ones, const struct twill_rsfec *rs,
+                                       struct twill_rsfec_result *result, const struct twill_rsfec_solution_ *solution)
 {
-    uint16_t syndromes[2 * TWILL_RSFEC_MAX_CORRECTED];
-    struct twill_rsfec_polynomial_ locator, evaluator;
+    unsigned errors = solution->errors, found = 0, bits = 0;
     twill_rsfec_report_(result, TWILL_RSFEC_UNCORRECTABLE, 0, 0);
-    twill_rsfec_syndromes_(rs, syndromes, ending);
-    unsigned errors = twill_rsfec_locator_(rs, &locator, syndromes);
     if (errors > rs->correctable_symbols)
         return;
-
-    uint64_t candidates[TWILL_RSFEC_MAX_SYMBOLS / TWILL_RSFEC_RUN_ + 1];
-    twill_rsfec_candidates_(rs, candidates, &locator, errors);
-    for (unsigned j = 0; j <= TWILL_RSFEC_MAX_CORRECTED; j++) {
-        unsigned sum = 0;
-        for (unsigned i = 0; j < errors && i <= j; i++)
-            sum ^= rs->exp_[locator.logs[i] + syndromes[j - i]];
-        evaluator.logs[j] = rs->log_[sum];
+    if (errors == 1) { /* the commonest case needs no search: the locator is 1 + alpha^(symbols that follow) z */
+        unsigned following = solution->locator.logs[1], flip = rs->exp_[solution->growth_discrepancy];
+        result->positions[0] = (uint16_t)(rs->codeword_symbols - 1 - following);
+        result->flips[0] = (uint16_t)flip;
+        if (following < rs->codeword_symbols)
+            twill_rsfec_report_(result, TWILL_RSFEC_CORRECTED, 1, twill_popcount_(flip));
+        return;
     }
 
-    unsigned found = 0, bits = 0;
-    for (unsigned first = 0; first < rs->codeword_symbols; first += TWILL_RSFEC_RUN_) {
-        for (uint64_t left = candidates[first / TWILL_RSFEC_RUN_]; left && found < errors; left &= left - 1) {
-            unsigned position = first + twill_popcount_(~left & (left - 1));
-            unsigned flip = twill_rsfec_flip_(rs, &locator, &evaluator, errors, twill_rsfec_root_(rs, position));
-            result->positions[found] = (uint16_t)position;
-            result->flips[found] = (uint16_t)flip;
-            found += flip != 0;
-            bits += twill_popcount_(flip);
-        }
+    uint32_t candidates[2 * TWILL_RSFEC_RUN_ / 32];
+    uint32_t marked = twill_rsfec_candidates_(ones, rs, candidates, &solution->locator, errors);
+    while (marked && found < errors) {
+        unsigned word = twill_rsfec_lowest_bit_(marked),
+                 position = 32 * word + twill_rsfec_lowest_bit_(candidates[word]);
+        candidates[word] &= candidates[word] - 1;
+        marked &= marked - (candidates[word] == 0);
+        unsigned flip = twill_rsfec_flip_(rs, solution, twill_rsfec_root_(rs, position));
+        result->positions[found] = (uint16_t)position;
+        result->flips[found] = (uint16_t)flip;
+        found += flip != 0;
+        bits += twill_popcount_(flip);
     }
     /* Missing roots are repeated, or outside the field, or in the part that shortening removed. */
     if (found == errors)
         twill_rsfec_report_(result, TWILL_RSFEC_CORRECTED, errors, bits);
 }
 
-/* Fills `result` for one codeword from the remainder of its whole groups. */
-TWILL_PRIVATE void twill_rsfec_examine_(const struct twill_rsfec *rs, struct twill_rsfec_result *result,
-                                        uint64_t *remainder, const uint8_t *codeword)
+TWILL_INLINE_ void twill_rsfec_find_errors_with_(twill_rsfec_solve_ *solve, twill_rsfec_ones_ *ones,
+                                                 const struct twill_rsfec *rs,
+                                                 const struct twill_rsfec_damage_ *damaged, size_t count)
 {
-    twill_rsfec_finish_(rs, remainder, codeword);
-    if (twill_rsfec_compare_ending_(rs, remainder, codeword))
-        twill_rsfec_report_(result, TWILL_RSFEC_CLEAN, 0, 0);
-    else
-        twill_rsfec_find_errors_(rs, result, remainder);
+    struct twill_rsfec_solution_ solutions[2];
+    solve(rs, solutions, damaged, count);
+    for (size_t c = 0; c < count; c++)
+        twill_rsfec_locate_(ones, rs, damaged[c].result, &solutions[c]);
+}
+
+#if TWILL_SIMD && defined(__x86_64__)
+TWILL_RSFEC_AVX2_ TWILL_PRIVATE void
+twill_rsfec_find_errors_avx2_(const struct twill_rsfec *rs, const struct twill_rsfec_damage_ *damaged, size_t count)
+{
+    twill_rsfec_find_errors_with_(twill_rsfec_solve_avx2_, twill_rsfec_ones_avx2_, rs, damaged, count);
+}
+#endif
+
+/* Fills the results of `count` damaged codewords, one or two. */
+TWILL_PRIVATE void twill_rsfec_find_errors_(const struct twill_rsfec *rs, const struct twill_rsfec_damage_ *damaged,
+                                            size_t count)
+{
+#if TWILL_SIMD && defined(__aarch64__)
+    twill_rsfec_find_errors_with_(twill_rsfec_solve_portable_, twill_rsfec_ones_neon_, rs, damaged, count);
+#else
+#if TWILL_SIMD && defined(__x86_64__)
+    if (TWILL_CPU_HAS("avx2") && TWILL_CPU_HAS("bmi2")) {
+        twill_rsfec_find_errors_avx2_(rs, damaged, count);
+        return;
+    }
+#endif
+    twill_rsfec_find_errors_with_(twill_rsfec_solve_portable_, twill_rsfec_ones_portable_, rs, damaged, count);
+#endif
+}
+
+/* Fills the results of some of `count` codewords, and returns how many. */
+TWILL_PRIVATE size_t twill_rsfec_examine_(const struct twill_rsfec *rs, struct twill_rsfec_result *results,
+                                          const uint8_t *codewords, size_t count)
+{
+    uint64_t endings[TWILL_RSFEC_BATCH_][TWILL_RSFEC_WORDS_];
+    struct twill_rsfec_damage_ damaged[TWILL_RSFEC_BATCH_];
+    size_t found = 0;
+    count = twill_rsfec_divide_(rs, endings, codewords, count);
+    for (size_t c = 0; c < count; c++, codewords += rs->codeword_bytes) {
+        twill_rsfec_finish_(rs, endings[c], codewords);
+        twill_rsfec_report_(&results[c], TWILL_RSFEC_CLEAN, 0, 0);
+        damaged[found].ending = endings[c], damaged[found].result = &results[c];
+        found += !twill_rsfec_compare_ending_(rs, endings[c], codewords);
+    }
+    for (size_t i = 0; i < found; i += 2)
+        twill_rsfec_find_errors_(rs, damaged + i, i + 1 < found ? 2 : 1);
+    return count;
 }
 
 /* -- The public calls -- */
 
 TWILL_API void twill_rsfec_encode(const struct twill_rsfec *rs, uint8_t *codewords, size_t count)
 {
-    uint64_t endings[2][TWILL_RSFEC_WORDS_];
-    for (size_t i = 0; i < count; i++, codewords += rs->codeword_bytes) {
-        if (i % 2 == 0)
-            twill_rsfec_divide_(rs, endings, codewords, i + 1 < count ? 2 : 1);
-        twill_rsfec_finish_(rs, endings[i % 2], codewords);
-        twill_rsfec_store_ending_(rs, codewords, endings[i % 2]);
+    while (count) {
+        uint64_t endings[TWILL_RSFEC_BATCH_][TWILL_RSFEC_WORDS_];
+        size_t taken = twill_rsfec_divide_(rs, endings, codewords, count);
+        for (size_t c = 0; c < taken; c++, count--, codewords += rs->codeword_bytes) {
+            twill_rsfec_finish_(rs, endings[c], codewords);
+            twill_rsfec_store_ending_(rs, codewords, endings[c]);
+        }
     }
 }
 
 TWILL_API size_t twill_rsfec_decode(const struct twill_rsfec *rs, struct twill_rsfec_result *results,
                                     uint8_t *codewords, size_t count)
 {
-    uint64_t remainders[2][TWILL_RSFEC_WORDS_];
     size_t uncorrectable = 0;
-    for (size_t i = 0; i < count; i++, codewords += rs->codeword_bytes) {
-        struct twill_rsfec_result unwanted, *result = results ? &results[i] : &unwanted;
-        if (i % 2 == 0)
-            twill_rsfec_divide_(rs, remainders, codewords, i + 1 < count ? 2 : 1);
-        twill_rsfec_examine_(rs, result, remainders[i % 2], codewords);
-        uncorrectable += result->status == TWILL_RSFEC_UNCORRECTABLE;
-        for (unsigned e = 0; e < result->corrected_symbols; e++) {
-            unsigned bit = 10u * result->positions[e], flip = (unsigned)result->flips[e] << bit % 8;
-            codewords[bit / 8] ^= (uint8_t)flip;
-            codewords[bit / 8 + 1] ^= (uint8_t)(flip >> 8);
+    for (size_t done = 0; done < count;) {
+        struct twill_rsfec_result unwanted[TWILL_RSFEC_BATCH_], *result = results ? results + done : unwanted;
+        size_t end = done + twill_rsfec_examine_(rs, result, codewords, count - done);
+        for (; done < end; done++, result++, codewords += rs->codeword_bytes) {
+            uncorrectable += result->status == TWILL_RSFEC_UNCORRECTABLE;
+            for (unsigned e = 0, errors = result->corrected_symbols; e < errors; e++) {
+                unsigned bit = 10u * result->positions[e], flip = (unsigned)result->flips[e] << bit % 8;
+                codewords[bit / 8] ^= (uint8_t)flip;
+                codewords[bit / 8 + 1] ^= (uint8_t)(flip >> 8);
+            }
         }
     }
     return uncorrectable;
@@ -876,7 +1193,7 @@ TWILL_API size_t twill_rsfec_decode(const struct twill_rsfec *rs, struct twill_r
 
 TWILL_API bool twill_rsfec_is_codeword(const struct twill_rsfec *rs, const uint8_t *codeword)
 {
-    uint64_t endings[2][TWILL_RSFEC_WORDS_];
+    uint64_t endings[TWILL_RSFEC_BATCH_][TWILL_RSFEC_WORDS_];
     twill_rsfec_divide_(rs, endings, codeword, 1);
     twill_rsfec_finish_(rs, endings[0], codeword);
     return twill_rsfec_compare_ending_(rs, endings[0], codeword);
@@ -1003,16 +1320,31 @@ TWILL_PRIVATE void twill_rsfec_init_folds_(const struct twill_rsfec *rs, struct 
     }
 }
 
-TWILL_PRIVATE void twill_rsfec_init_syndromes_(struct twill_rsfec *rs)
+TWILL_PRIVATE void twill_rsfec_init_products_(const struct twill_rsfec *rs, struct twill_rsfec_rows_ *rows)
+{
+    for (unsigned piece = 0; piece < 64; piece++) {
+        uint8_t(*tables)[16] = rows->products[piece / 32][piece % 32];
+        const uint16_t *times = rs->exp_ + rs->log_[piece % 32 << piece / 32 * 5];
+        for (size_t i = 0; i < 16 + 16 + 4; i++) {
+            unsigned product = times[rs->log_[i % 16 << i / 16 * 4]];
+            tables[i / 16 * 2][i % 16] = (uint8_t)product;
+            tables[i / 16 * 2 + 1][i % 16] = (uint8_t)(product >> 8);
+        }
+    }
+}
+
+TWILL_PRIVATE void twill_rsfec_init_syndromes_(const struct twill_rsfec *rs, struct twill_rsfec_rows_ *rows)
 {
     size_t parity = (size_t)2 * rs->correctable_symbols;
     for (size_t symbol = 0; symbol < parity; symbol++) {
-        uint64_t powers[TWILL_RSFEC_WORDS_] = {0};
-        for (size_t root = 0; root < parity; root++)
-            powers[root / 6] |= (uint64_t)rs->exp_[root * (parity - 1 - symbol)] << root % 6 * 10;
-        for (size_t bits = 0; bits < 32; bits++)
-            for (size_t w = 0; w < TWILL_RSFEC_WORDS_ && (bits >> symbol % 5 & 1); w++)
-                rs->syndromes_[symbol / 5][bits][w] ^= powers[w];
+        uint8_t(*table)[2][32] = rows->syndromes[symbol / 5];
+        for (size_t known = (size_t)1 << symbol % 5, row = 0; row < known; row++) {
+            for (size_t root = 0; root < parity; root++) {
+                unsigned power = rs->exp_[root * (parity - 1 - symbol)];
+                table[row + known][0][root] = (uint8_t)(table[row][0][root] ^ power);
+                table[row + known][1][root] = (uint8_t)(table[row][1][root] ^ power >> 8);
+            }
+        }
     }
 }
 
@@ -1025,7 +1357,13 @@ TWILL_PRIVATE void twill_rsfec_init_powers_(struct twill_rsfec *rs)
         unsigned cycles = (j % 3 ? 1u : 3u) * (j % 11 ? 1u : 11u), period = TWILL_RSFEC_ORDER_ / cycles, inverse = 1;
         while (inverse * j % period != 1)
             inverse++;
-        struct twill_rsfec_stride_ stride = {(uint16_t)first, (uint16_t)cycles, (uint16_t)period, (uint16_t)inverse};
+        struct twill_rsfec_stride_ stride = {(uint16_t)first,
+                                             (uint16_t)cycles,
+                                             (uint16_t)period,
+                                             (uint16_t)inverse,
+                                             (uint16_t)(TWILL_RSFEC_RUN_ % period),
+                                             0x7fffffffu / cycles + 1,
+                                             0x7fffffffu / period + 1};
         rs->strides_[j - 1] = stride;
         for (unsigned start = 0; start < TWILL_RSFEC_ORDER_; start += period) {
             uint8_t *cycle = rs->powers_ + first + (size_t)(start % cycles) * (period + TWILL_RSFEC_RUN_);
@@ -1051,7 +1389,8 @@ TWILL_API enum twill_rsfec_error twill_rsfec_init(struct twill_rsfec *rs, enum t
     struct twill_rsfec_rows_ *rows = (struct twill_rsfec_rows_ *)(void *)(rs->aligned_ + rs->padding_words_);
     twill_rsfec_init_rows_(rs, rows);
     twill_rsfec_init_folds_(rs, rows);
-    twill_rsfec_init_syndromes_(rs);
+    twill_rsfec_init_products_(rs, rows);
+    twill_rsfec_init_syndromes_(rs, rows);
     twill_rsfec_init_powers_(rs);
     return TWILL_RSFEC_OK;
 }
