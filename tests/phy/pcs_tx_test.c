@@ -170,9 +170,10 @@ Test(stages, multiplexing_takes_one_bit_of_each_lane_in_turn)
 Test(stages, symbol_multiplexing_takes_a_turn_of_each_lane)
 {
     struct rng rng = {5};
-    for (unsigned round = 0; round < 80; round++) {
+    for (unsigned round = 0; round < 160; round++) {
         unsigned ways = 2 + round % 4 * 2, turn = round / 4 % 2 ? 40 : 20;
-        size_t bytes = 5 * (size_t)(1 + round / 8 * 4);
+        size_t bytes = 5 * (size_t)(1 + round / 16 * 3);
+        cpu_level = round / 8 % 2 ? CPU_ALL : CPU_PORTABLE;
         uint8_t *lanes[8], *back[8], *physical = malloc(ways * bytes);
         for (unsigned i = 0; i < ways; i++) {
             rng_fill(&rng, lanes[i] = malloc(bytes), bytes);

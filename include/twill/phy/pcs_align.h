@@ -86,7 +86,6 @@ struct twill_pcs_aligner {
     struct twill_pcs_turns_ turns_;
     uint8_t first_turn_bits_[8];
     uint8_t unsplit_[8 * TWILL_PCS_LOOK_AHEAD_BYTES_ + TWILL_PCS_MAX_STEP_BYTES];
-    uint8_t shifted_[TWILL_PCS_MAX_STEP_BYTES / 2];
 };
 
 /* For 40G and up; the rates below have one lane and no markers. */
@@ -216,9 +215,9 @@ TWILL_PRIVATE void twill_pcs_take_in_turns_(struct twill_pcs_aligner *aligner, s
         aligner->first_turn_bits_[p] = (uint8_t)first_bit;
         twill_pcs_clear_slots_(aligner, p * ways, ways); /* markers can pass in turns that are a few bits off */
     }
-    twill_pcs_shift_down_(aligner->shifted_, unsplit + aligner->first_turn_bits_[p] / 8,
-                          aligner->first_turn_bits_[p] % 8u, bytes);
-    twill_pcs_demultiplex_symbols(slots, aligner->shifted_, aligner->ways_, aligner->turns_.turn_bits / 10, lane_bytes);
+    unsigned from = aligner->first_turn_bits_[p];
+    twill_pcs_demultiplex_shifted_(slots, unsplit + from / 8, from % 8, aligner->ways_, aligner->turns_.turn_bits / 10,
+                                   lane_bytes);
 }
 
 TWILL_PRIVATE void twill_pcs_take_in_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry,

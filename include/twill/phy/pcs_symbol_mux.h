@@ -57,45 +57,79 @@ TWILL_INLINE_ void twill_pcs_take_turns_(bool wide, uint8_t *physical, const uin
     }
 }
 
-TWILL_INLINE_ void twill_pcs_undo_turns_(bool wide, uint8_t *const *lanes, const uint8_t *physical, size_t ways,
-                                         unsigned turn_symbols, size_t at)
+/* `shift` must be 0 unless the loads are wide. */
+TWILL_INLINE_ void twill_pcs_undo_turns_(bool wide_loads, bool wide_stores, uint8_t *const *lanes,
+                                         const uint8_t *physical, unsigned shift, size_t ways, unsigned turn_symbols,
+                                         size_t at)
 {
     for (size_t way = 0; way < ways; way += 2) {
-        uint64_t a = twill_pcs_load_quad_(wide, physical + twill_pcs_turn_at_(ways, turn_symbols, way, 0));
-        uint64_t b = twill_pcs_load_quad_(wide, physical + twill_pcs_turn_at_(ways, turn_symbols, way, 1));
+        uint64_t a =
+            twill_pcs_load_quad_(wide_loads, physical + twill_pcs_turn_at_(ways, turn_symbols, way, 0)) >> shift;
+        uint64_t b =
+            twill_pcs_load_quad_(wide_loads, physical + twill_pcs_turn_at_(ways, turn_symbols, way, 1)) >> shift;
         if (turn_symbols == 2)
             twill_pcs_trade_(&a, &b, 20);
-        twill_pcs_store_quad_(wide, lanes[way] + at, a);
-        twill_pcs_store_quad_(wide, lanes[way + 1] + at, b);
+        twill_pcs_store_quad_(wide_stores, lanes[way] + at, a);
+        twill_pcs_store_quad_(wide_stores, lanes[way + 1] + at, b);
     }
 }
+
+/* The kernels are for 1.6T. They leave ten bytes or more of each lane, and return how many they did. */
+#if TWILL_SIMD && defined(__x86_64__)
+TWILL_PCS_AVX2_ static inline size_t twill_pcs_zip_quads_avx2_(uint8_t *physical, const uint8_t *a, const uint8_t *b,
+                                                               size_t lane_bytes)
+{
+    size_t at = 0;
+    for (; at + 30 <= lane_bytes; at += 20)
+        twill_pcs_store_zipped_(physical + 2 * at, twill_pcs_load_four_(a + at, 5, 10),
+                                twill_pcs_load_four_(b + at, 5, 10));
+    return at;
+}
+
+TWILL_PCS_AVX2_ static inline size_t twill_pcs_unzip_quads_avx2_(uint8_t *a, uint8_t *b, const uint8_t *physical,
+                                                                 unsigned shift, size_t lane_bytes)
+{
+    const __m128i down = _mm_cvtsi32_si128((int)shift);
+    size_t at = 0;
+    for (; at + 30 <= lane_bytes; at += 20) {
+        twill_pcs_store_four_(a + at, _mm256_srl_epi64(twill_pcs_load_four_(physical + 2 * at, 10, 20), down));
+        twill_pcs_store_four_(b + at, _mm256_srl_epi64(twill_pcs_load_four_(physical + 2 * at + 5, 10, 20), down));
+    }
+    return at;
+}
+#define TWILL_PCS_QUADS_KERNEL_(job, ...) \
+    (ways == 2 && turn_symbols == 4 && TWILL_CPU_HAS("avx2") ? twill_pcs_##job##_quads_avx2_(__VA_ARGS__) : 0)
+#else
+#define TWILL_PCS_QUADS_KERNEL_(job, ...) 0
+#endif
 
 TWILL_API void twill_pcs_multiplex_symbols(uint8_t *physical, const uint8_t *const *lanes, unsigned ways,
                                            unsigned turn_symbols, size_t lane_bytes)
 {
     TWILL_ASSERT(ways && ways % 2 == 0 && (turn_symbols == 2 || turn_symbols == 4) && lane_bytes % 5 == 0);
-    const uint8_t *const two[2] = {lanes[0], lanes[1]}; /* a copy that no store can change */
-    size_t at = 0;
-    for (; ways == 2 && turn_symbols == 4 && at + 5 < lane_bytes; at += 5)
-        twill_pcs_take_turns_(true, physical + 2 * at, two, 2, 4, at);
-    for (; turn_symbols == 2 && at + 5 < lane_bytes; at += 5)
-        twill_pcs_take_turns_(true, physical + ways * at, lanes, ways, 2, at);
-    for (; at < lane_bytes; at += 5)
+    size_t at = TWILL_PCS_QUADS_KERNEL_(zip, physical, lanes[0], lanes[1], lane_bytes);
+    for (; at + 5 < lane_bytes; at += 5)
+        twill_pcs_take_turns_(true, physical + ways * at, lanes, ways, turn_symbols, at);
+    if (lane_bytes)
         twill_pcs_take_turns_(false, physical + ways * at, lanes, ways, turn_symbols, at);
+}
+
+/* From `shift` bits, under 8, into `physical`. Unless that is 0, it reads three bytes more. */
+TWILL_PRIVATE void twill_pcs_demultiplex_shifted_(uint8_t *const *lanes, const uint8_t *physical, unsigned shift,
+                                                  unsigned ways, unsigned turn_symbols, size_t lane_bytes)
+{
+    size_t at = TWILL_PCS_QUADS_KERNEL_(unzip, lanes[0], lanes[1], physical, shift, lane_bytes);
+    for (; at + 5 < lane_bytes; at += 5)
+        twill_pcs_undo_turns_(true, true, lanes, physical + ways * at, shift, ways, turn_symbols, at);
+    if (lane_bytes)
+        twill_pcs_undo_turns_(shift != 0, false, lanes, physical + ways * at, shift, ways, turn_symbols, at);
 }
 
 TWILL_API void twill_pcs_demultiplex_symbols(uint8_t *const *lanes, const uint8_t *physical, unsigned ways,
                                              unsigned turn_symbols, size_t lane_bytes)
 {
     TWILL_ASSERT(ways && ways % 2 == 0 && (turn_symbols == 2 || turn_symbols == 4) && lane_bytes % 5 == 0);
-    uint8_t *const two[2] = {lanes[0], lanes[1]};
-    size_t at = 0;
-    for (; ways == 2 && turn_symbols == 4 && at + 5 < lane_bytes; at += 5)
-        twill_pcs_undo_turns_(true, two, physical + 2 * at, 2, 4, at);
-    for (; turn_symbols == 2 && at + 5 < lane_bytes; at += 5)
-        twill_pcs_undo_turns_(true, lanes, physical + ways * at, ways, 2, at);
-    for (; at < lane_bytes; at += 5)
-        twill_pcs_undo_turns_(false, lanes, physical + ways * at, ways, turn_symbols, at);
+    twill_pcs_demultiplex_shifted_(lanes, physical, 0, ways, turn_symbols, lane_bytes);
 }
 
 /* ---- Finding the turns in a lane that starts at any bit ---- */

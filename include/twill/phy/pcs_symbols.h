@@ -331,6 +331,16 @@ TWILL_PCS_AVX2_ TWILL_INLINE_ void twill_pcs_store_four_(uint8_t *to, __m256i qu
     twill_pcs_store_half_(to + 10, twill_pcs_close_up_four_(quads), 1);
 }
 
+/* A quad of `a` and one of `b` in turn. */
+TWILL_PCS_AVX2_ TWILL_INLINE_ void twill_pcs_store_zipped_(uint8_t *to, __m256i a, __m256i b)
+{
+    __m256i even = twill_pcs_close_up_four_(_mm256_unpacklo_epi64(a, b));
+    __m256i odd = twill_pcs_close_up_four_(_mm256_unpackhi_epi64(a, b));
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        twill_pcs_store_half_(to + 10 * i, i % 2 ? odd : even, i / 2);
+}
+
 TWILL_PCS_AVX2_ TWILL_INLINE_ void twill_pcs_trade_four_(__m256i *a, __m256i *b, int unit_bits)
 {
     __m256i change =
@@ -358,11 +368,7 @@ TWILL_PCS_AVX2_ static inline size_t twill_pcs_merge_avx2_(uint8_t *pair, const 
                 b = twill_pcs_load_four_(codewords + 680 + 5 * i, 5, 10);
         twill_pcs_trade_four_(&a, &b, 10);
         twill_pcs_trade_four_(&a, &b, 20);
-        __m256i even = twill_pcs_close_up_four_(_mm256_unpacklo_epi64(a, b));
-        __m256i odd = twill_pcs_close_up_four_(_mm256_unpackhi_epi64(a, b));
-#pragma GCC unroll 4
-        for (size_t j = 0; j < 4; j++)
-            twill_pcs_store_half_(pair + 10 * (i + j), j % 2 ? odd : even, j / 2);
+        twill_pcs_store_zipped_(pair + 10 * i, a, b);
     }
     return 124;
 }
