@@ -349,6 +349,40 @@ static void run_in_bulk(void)
 
 Test(rsfec, packed_codewords_in_bulk) { for_each_code_and_kernel(run_in_bulk); }
 
+/* Codewords are solved side by side, so each must come out as it does alone, whatever its neighbours hold. Equal
+ * errors at even distances bring zero discrepancies. */
+static void run_with_any_neighbours(void)
+{
+    struct rng rng = {9};
+    unsigned t = rs.correctable_symbols;
+    size_t bytes = rs.codeword_bytes;
+    const struct word zero = {{0}};
+    for (unsigned round = 0; round < 150; round++) {
+        uint8_t packed[7 * TWILL_RSFEC_MAX_BYTES];
+        struct word received[7];
+        struct twill_rsfec_result results[7];
+        size_t count = 2 + round % 6;
+        unsigned errors[7];
+        for (size_t c = 0; c < count; c++) {
+            errors[c] = rng_below(&rng, 3) ? rng_below(&rng, t + 3) : 0;
+            received[c] = with_errors(&rng, &zero, errors[c]);
+            for (unsigned i = 0; i < rs.codeword_symbols && errors[c] <= t && (round + c) % 3 == 0; i++)
+                received[c].symbols[i] = i % 11 == 0 && i / 11 < errors[c] ? 0x155 : 0;
+            twill_rsfec_pack(packed + c * bytes, received[c].symbols, rs.codeword_symbols);
+        }
+        twill_rsfec_decode(&rs, results, packed, count);
+        for (size_t c = 0; c < count; c++) {
+            struct word decoded;
+            twill_rsfec_unpack(decoded.symbols, packed + c * bytes, rs.codeword_symbols);
+            CHECK(same(&decoded, errors[c] > t ? &received[c] : &zero));
+            CHECK_EQ(results[c].status == TWILL_RSFEC_UNCORRECTABLE, errors[c] > t);
+            check_reports_the_difference(&results[c], &received[c], &decoded);
+        }
+    }
+}
+
+Test(rsfec, neighbours_do_not_matter) { for_each_code_and_kernel(run_with_any_neighbours); }
+
 static void flip_every_bit(void)
 {
     uint8_t packed[TWILL_RSFEC_MAX_BYTES] = {0};

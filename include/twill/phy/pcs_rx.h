@@ -41,7 +41,7 @@ struct twill_pcs_rx_counters {
     uint64_t invalid_groups;                                        /* of 257 bits, in codewords that were good */
 };
 
-/* About 180 KiB. Fields that end in _ are private; the others are to be read only. */
+/* About 200 KiB. Fields that end in _ are private; the others are to be read only. */
 struct twill_pcs_rx {
     struct twill_pcs_stages stages;       /* of the last step decoded */
     struct twill_rsfec_result results[4]; /* of its codewords */

@@ -29,7 +29,7 @@
 #error "twill: pcs_tx.h 0.2 is mixed with a file of another release"
 #endif
 
-/* About 100 KiB. Fields that end in _ are private. */
+/* About 120 KiB. Fields that end in _ are private. */
 struct twill_pcs_tx {
     struct twill_pcs_stages stages; /* of the step just written, until the next call */
 

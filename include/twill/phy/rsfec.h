@@ -1122,9 +1122,15 @@ twill_rsfec_find_errors_avx2_(const struct twill_rsfec *rs, const struct twill_r
 }
 #endif
 
+#if defined(__OPTIMIZE__) && !defined(__CUDACC__) /* its frame and its caller's together would pass 1 KiB */
+#define TWILL_RSFEC_OUT_OF_LINE_ static __attribute__((__noinline__, __unused__))
+#else
+#define TWILL_RSFEC_OUT_OF_LINE_ TWILL_PRIVATE
+#endif
+
 /* Fills the results of `count` damaged codewords, one or two. */
-TWILL_PRIVATE void twill_rsfec_find_errors_(const struct twill_rsfec *rs, const struct twill_rsfec_damage_ *damaged,
-                                            size_t count)
+TWILL_RSFEC_OUT_OF_LINE_ void twill_rsfec_find_errors_(const struct twill_rsfec *rs,
+                                                       const struct twill_rsfec_damage_ *damaged, size_t count)
 {
 #if TWILL_SIMD && defined(__aarch64__)
     twill_rsfec_find_errors_with_(twill_rsfec_solve_portable_, twill_rsfec_ones_neon_, rs, damaged, count);
