@@ -277,6 +277,7 @@ TWILL_API enum twill_qp_error twill_nic_remove(struct twill_nic *nic, struct twi
     twill_nic_doorbell(nic, pair);
     twill_nic_set_timer_(nic, pair, TWILL_NEVER_NS);
     twill_nic_unlink_(&pair->eventful_);
+    nic->last_receiver_ = NULL;
     return TWILL_QP_OK;
 }
 
@@ -468,6 +469,25 @@ TWILL_PRIVATE enum twill_nic_verdict twill_nic_judge_stray_(const struct twill_p
     return packet->transport.dest_qp == TWILL_QP_MULTICAST ? TWILL_NIC_UNKNOWN_GROUP : TWILL_NIC_UNKNOWN_QP;
 }
 
+/* Peers serve their queue pairs in turn, so the order of arrivals tends to repeat. One that was not foreseen is fetched
+ * while its CRC is checked. */
+TWILL_INLINE_ void twill_nic_prefetch_receivers_(struct twill_nic *nic, struct twill_nic_qp *pair, uint32_t number)
+{
+    struct twill_nic_qp *last = nic->last_receiver_;
+    if (pair == last)
+        return;
+    nic->last_receiver_ = pair;
+    if (last && last->successor_ != (uintptr_t)pair) {
+        last->successor_ = (uintptr_t)pair;
+        last->successor_home_ = twill_qp_table_home_(&nic->table_, number);
+        twill_nic_prefetch_((uintptr_t)pair);
+    } else if (pair->successor_) {
+        __builtin_prefetch(twill_qp_send_at_(&pair->qp.requester_, pair->qp.requester_.head)); /* for an ACK */
+        __builtin_prefetch(&nic->table_.slots_[pair->successor_home_]);
+        twill_nic_prefetch_(pair->successor_);
+    }
+}
+
 TWILL_PRIVATE struct twill_nic_arrival twill_nic_dispatch_(struct twill_nic *nic, uint64_t now_ns,
                                                            const struct twill_packet *packet)
 {
@@ -476,7 +496,7 @@ TWILL_PRIVATE struct twill_nic_arrival twill_nic_dispatch_(struct twill_nic *nic
     uint32_t cursor = 0;
     for (struct twill_qp *qp; (qp = twill_qp_table_next_receiver(&nic->table_, packet, &cursor)) != NULL;) {
         struct twill_nic_qp *pair = TWILL_NIC_OWNER_(struct twill_nic_qp, qp, qp);
-        twill_nic_prefetch_((uintptr_t)pair); /* while the CRC is checked */
+        twill_nic_prefetch_receivers_(nic, pair, packet->transport.dest_qp);
         enum twill_qp_verdict verdict = twill_qp_on_packet(qp, now_ns, packet);
         if (verdict == TWILL_QP_PACKET_BAD_CRC)
             return twill_nic_count_(nic, TWILL_NIC_BAD_CRC);

@@ -298,12 +298,22 @@ TWILL_INLINE_ struct twill_nic_qp *twill_nic_pair_of_(struct twill_nic_sender_ *
     return TWILL_NIC_OWNER_(struct twill_nic_qp, senders_, sender - sender->role);
 }
 
-/* To read the follower's role would be a cache miss, and taking it for the leader's is a line off at most. */
-TWILL_INLINE_ void twill_nic_prefetch_follower_(const struct twill_nic *nic, struct twill_nic_sender_ *leader)
+/* As a turn begins: the next request of the second in line, and the queue pair of the third. To read the third's role
+ * would be a cache miss, and taking it for the second's is a line off at most. */
+TWILL_INLINE_ void twill_nic_prefetch_senders_(const struct twill_nic *nic, const struct twill_nic_sender_ *first)
 {
-    uintptr_t offset = (uintptr_t)&leader->link - (uintptr_t)twill_nic_pair_of_(leader);
-    if (leader->spent_bytes == 0 && leader->link.next != &nic->lines_[leader->line])
-        twill_nic_prefetch_((uintptr_t)leader->link.next - offset);
+    const struct twill_nic_link_ *end = &nic->lines_[first->line];
+    if (first->spent_bytes > 0 || first->link.next == end)
+        return;
+    struct twill_nic_sender_ *second = TWILL_NIC_OWNER_(struct twill_nic_sender_, link, first->link.next);
+    const struct twill_nic_qp *pair = twill_nic_pair_of_(second);
+    if (second->role == TWILL_NIC_REQUESTER_) {
+        uintptr_t send = (uintptr_t)twill_qp_send_at_(&pair->qp.requester_, pair->qp.requester_.next);
+        __builtin_prefetch((const void *)send);
+        __builtin_prefetch((const void *)(send + 64));
+    }
+    if (second->link.next != end)
+        twill_nic_prefetch_((uintptr_t)second->link.next - ((uintptr_t)&second->link - (uintptr_t)pair));
 }
 
 TWILL_INLINE_ struct twill_nic_sender_ *twill_nic_next_sender_(struct twill_nic *nic, uint64_t now_ns)
@@ -318,7 +328,7 @@ TWILL_INLINE_ struct twill_nic_sender_ *twill_nic_next_sender_(struct twill_nic 
             twill_nic_unlink_(&sender->link);
             twill_nic_join_line_(nic, sender);
         } else {
-            twill_nic_prefetch_follower_(nic, sender);
+            twill_nic_prefetch_senders_(nic, sender);
             return sender;
         }
     }

@@ -74,8 +74,10 @@ struct twill_nic_qp {
     void *context; /* yours */
 
     struct twill_nic_sender_ senders_[3];
-    uint64_t timer_ns_;      /* its key in the heap, never later than its real deadline; TWILL_NEVER_NS if not there */
-    uint64_t held_until_ns_; /* 0 if it is not held */
+    uint64_t timer_ns_;       /* its key in the heap, never later than its real deadline; TWILL_NEVER_NS if not there */
+    uint64_t held_until_ns_;  /* 0 if it is not held */
+    uintptr_t successor_;     /* whose packet came after its own last time; only ever prefetched, so it may have gone */
+    uint32_t successor_home_; /* its place in the table */
     uint32_t timer_index_, charged_bytes_;
     uint8_t pending_; /* events not yet taken, a bit for each */
     bool established_, reports_congestion_;
@@ -143,7 +145,8 @@ struct twill_nic {
 
     struct twill_qp_table table_;
     struct twill_nic_link_ lines_[3], eventful_, notified_;
-    struct twill_nic_timer_ *timers_; /* a binary heap */
+    struct twill_nic_timer_ *timers_;    /* a binary heap */
+    struct twill_nic_qp *last_receiver_; /* or null */
     uint64_t ticket_, in_flight_bytes_;
     uint32_t timer_count_, turn_bytes_, window_bytes_, packet_overhead_bytes_;
     uint32_t first_number_, last_number_, next_number_;
