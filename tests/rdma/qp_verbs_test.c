@@ -2,7 +2,6 @@
  * other threads watch. */
 #define TWILL_SIMD 0
 #include <infiniband/verbs.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -406,54 +405,35 @@ Test(qp_verbs, a_paused_peer_costs_no_retry_and_a_dead_one_no_wait)
           twill_qp_take_events(&b.qp).flags & TWILL_QP_EVENT_FAILED);
 }
 
-/* -- Other threads -- */
+/* -- Other threads. The second of two pages may not be written, and a signal handler plays the thread that runs just
+ * before the first store to it. -- */
 
-static bool adder_must_stop;
-
-static void *add_until_stopped(void *count)
-{
-    for (; !__atomic_load_n(&adder_must_stop, __ATOMIC_RELAXED); ++*(uint64_t *)count)
-        __atomic_fetch_add((uint64_t *)(void *)b.buffer, 1, __ATOMIC_RELAXED);
-    return NULL;
-}
-
-Test(qp_verbs, atomics_lose_nothing_to_another_thread, .init = start_rc)
-{
-    uint64_t by_thread = 0, by_peer = 0;
-    pthread_t thread;
-    memset(b.buffer, 0, 8);
-    CHECK(!pthread_create(&thread, NULL, add_until_stopped, &by_thread));
-    for (uint32_t n = 0; n < 200000; n++) {
-        uint64_t seen = __atomic_load_n((uint64_t *)(void *)b.buffer, __ATOMIC_RELAXED);
-        struct frame *request = CRAFT(&b, 0, .opcode = n % 2 ? TWILL_PACKET_FETCH_ADD : TWILL_PACKET_COMPARE_SWAP,
-                                      .psn = PSN(n), .compare = seen, .swap_add = n % 2 ? 1 : seen + 1);
-        CHECK(!twill_qp_on_frame(&b.qp, now_ns, request->data, request->bytes));
-        by_peer += take(&b)->packet.transport.original == seen || n % 2;
-    }
-    __atomic_store_n(&adder_must_stop, true, __ATOMIC_RELAXED);
-    CHECK(!pthread_join(thread, NULL));
-    CHECK_EQ(word_at(&b, 0), by_thread + by_peer);
-}
-
-/* The end of each WRITE lies on a page of its own that may not be written, so the moment of its store shows. */
 static struct {
     uint8_t *page;
     size_t page_bytes, head_bytes;
     volatile sig_atomic_t head_was_there;
 } watch;
 
-static void on_store_to_the_end(int number)
+static void look_at_the_head(int number)
 {
     (void)number;
     watch.head_was_there = memcmp(watch.page - watch.head_bytes, a.buffer, watch.head_bytes) == 0;
     mprotect(watch.page, watch.page_bytes, PROT_READ | PROT_WRITE);
 }
 
-Test(qp_verbs, the_end_of_a_write_lands_last)
+static void add_100(int number)
+{
+    (void)number;
+    mprotect(watch.page, watch.page_bytes, PROT_READ | PROT_WRITE);
+    *(uint64_t *)(void *)watch.page += 100;
+}
+
+/* Returns the key of both pages. */
+static uint32_t start_watch(void (*handler)(int))
 {
     watch.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     uint8_t *pages = mmap(NULL, 2 * watch.page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(pages != MAP_FAILED && !sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_store_to_the_end}, NULL));
+    CHECK(pages != MAP_FAILED && !sigaction(SIGSEGV, &(struct sigaction){.sa_handler = handler}, NULL));
     watch.page = pages + watch.page_bytes;
     prepare(TWILL_QP_RC);
     a.attributes.mtu_bytes = b.attributes.mtu_bytes = 4096;
@@ -461,13 +441,33 @@ Test(qp_verbs, the_end_of_a_write_lands_last)
     struct twill_mr_keys keys;
     struct twill_mr_region region = {ADDRESS, (uintptr_t)pages, 2 * watch.page_bytes, PD, ALL_RIGHTS, 0};
     CHECK(!twill_mr_register(&b.regions, &keys, region));
+    return keys.rkey;
+}
+
+Test(qp_verbs, atomics_lose_nothing_to_another_thread)
+{
+    uint32_t rkey = start_watch(add_100);
+    for (int adds = 0; adds < 2; adds++) {
+        uint64_t *word = (uint64_t *)(void *)watch.page;
+        *word = 5;
+        CHECK(!mprotect(watch.page, watch.page_bytes, PROT_READ));
+        POST(&a, TWILL_QP_COMPARE_SWAP + adds, 8, .remote_at = (uint32_t)watch.page_bytes, .rkey = rkey, .compare = 5,
+             .swap_add = 1);
+        exchange();
+        CHECK(word_at(&a, 0) == 105 && *word == 105u + adds);
+    }
+}
+
+Test(qp_verbs, the_end_of_a_write_lands_last)
+{
+    uint32_t rkey = start_watch(look_at_the_head);
     for (uint32_t n = 0; n < 2 * 300; n++) {
         uint32_t end_bytes = n % 2 ? 8 : 1;
         watch.head_bytes = n < 400 ? n / 2 : 13 * (n / 2);
         watch.head_was_there = false;
-        memset(pages, 0xff, 2 * watch.page_bytes);
+        memset(watch.page - watch.page_bytes, 0xff, 2 * watch.page_bytes);
         CHECK(!mprotect(watch.page, watch.page_bytes, PROT_READ));
-        POST(&a, TWILL_QP_WRITE, (uint32_t)watch.head_bytes + end_bytes, .unsignaled = true, .rkey = keys.rkey,
+        POST(&a, TWILL_QP_WRITE, (uint32_t)watch.head_bytes + end_bytes, .unsignaled = true, .rkey = rkey,
              .remote_at = (uint32_t)(watch.page_bytes - watch.head_bytes));
         exchange();
         CHECK(watch.head_was_there && memcmp(watch.page, a.buffer + watch.head_bytes, end_bytes) == 0);

@@ -59,8 +59,8 @@
 /* -- Set-up -- */
 
 /* `capacity` sends and as many receives, with one list entry each, on one completion queue in domain 0. The peer may
- * have one READ or atomic open, as twill_qp_attributes_default() expects. Takes TWILL_QP_BYTES(capacity, capacity, 1,
- * 1). */
+ * have one READ or atomic open, as twill_qp_attributes_default() expects. Its size is
+ * TWILL_QP_BYTES(capacity, capacity, 1, 1). */
 TWILL_API struct twill_qp_config twill_qp_config_default(enum twill_qp_type type, uint32_t number,
                                                          struct twill_mr_table *regions, struct twill_qp_cq *cq,
                                                          uint32_t capacity);
@@ -93,12 +93,11 @@ TWILL_API enum twill_qp_error twill_qp_connect(struct twill_qp *qp, const struct
 
 TWILL_API enum twill_qp_state twill_qp_current_state(const struct twill_qp *qp);
 
-/* ibv_query_qp(): the attributes in force, with the next new PSN to send and the next to receive. 0 where none is set.
- */
+/* ibv_query_qp(): the attributes in force, with the next new PSN of each direction. 0 where none is set. */
 TWILL_API struct twill_qp_attributes twill_qp_current_attributes(const struct twill_qp *qp);
 
-/* Why it went to Error or SQE by itself, or TWILL_QP_SUCCESS. A refused WRITE, READ or atomic gives the responder no
- * completion, and shows only here: as TWILL_QP_LOCAL_ACCESS_ERROR or TWILL_QP_REMOTE_INVALID_REQUEST. */
+/* Why it went to Error or SQE by itself, or TWILL_QP_SUCCESS. A refused plain WRITE, READ or atomic gives the responder
+ * no completion, and shows only here: as TWILL_QP_LOCAL_ACCESS_ERROR or TWILL_QP_REMOTE_INVALID_REQUEST. */
 TWILL_API enum twill_qp_status twill_qp_failure(const struct twill_qp *qp);
 
 /* That failure in detail; or, while there is none, the last message that UC or UD dropped. */
@@ -417,7 +416,8 @@ TWILL_API enum twill_qp_error twill_qp_modify(struct twill_qp *qp, enum twill_qp
     if (!qp->send_cq_) /* its init failed */
         return TWILL_QP_ERR_CONFIG;
     if (state == TWILL_QP_STATE_RESET) {
-        twill_qp_reset_(qp);
+        if (from != TWILL_QP_STATE_RESET) /* its number may be another's by now */
+            twill_qp_reset_(qp);
         return TWILL_QP_OK;
     }
     if (state == TWILL_QP_STATE_ERROR && from != TWILL_QP_STATE_RESET) {
