@@ -37,3 +37,6 @@ stock_client 1 198.51.100.2
 stock_client 2 2001:db8:2::2
 stock_server 1 198.51.100.2
 stock_server 2 2001:db8:2::2
+
+# shellcheck source=tests/interop/softroce_cm_job.sh
+. ./softroce_cm_job.sh

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # libfabric's verbs provider on twill-verbs: fi_pingpong on each kind of endpoint, and Open MPI on four ranks.
 # Tier: full
-# Needs: libibverbs-dev librdmacm-dev libfabric-bin openmpi-bin libopenmpi-dev iproute2 util-linux mount
+# Needs: libibverbs-dev librdmacm-dev libfabric-bin openmpi-bin libopenmpi-dev iproute2 util-linux
 # shellcheck source=tests/verbs/namespace.bash
 . "$(dirname "$0")/namespace.bash"
 # shellcheck source=tests/verbs/rdmacm.bash
@@ -17,13 +17,13 @@ for endpoint in msg:65536:800 rdm:65536:800 dgram:1024:50; do
     at_least "$packets" received
 done
 
-mpicc -O1 "$root/tests/verbs/mpi_check.c" -o mpi_check
+mpicc -O1 "$root/tests/verbs/ranks.c" -o ranks
 for loss in 0 0.01; do
     recount
     expect 0 verbs --loss $loss -- mpirun -n 4 --oversubscribe --mca mpi_yield_when_idle 1 --mca btl self --mca pml cm \
-        --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm' ./mpi_check
-    has out '^mpi: ok on 4 ranks'
-    at_least $((12 * 256 + 4 * 256)) received # the last all-to-all and ring alone
+        --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm' --mca osc pt2pt ./ranks
+    lines 4 out '^rank . of 4 is right'
+    at_least 4000 received
 done
 at_least 20 lost
 at_least 20 resent

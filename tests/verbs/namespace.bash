@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# Source it in place of support.bash. The suite then runs in network and mount namespaces of its own, with the interface
+# Source it in place of support.bash. The suite then runs in a network namespace of its own, with the interface
 # v0 at 198.51.100.1 and 2001:db8::1. The other end of that link, 198.51.100.2 and 2001:db8::2, is in a further one.
 if [[ -z ${TWILL_IN_NAMESPACE:-} ]]; then
-    namespace=(unshare --net --mount)
+    namespace=(unshare --net)
     ((EUID == 0)) || namespace+=(--map-current-user --keep-caps)
     if ! "${namespace[@]}" ip link add v0 type veth peer v1; then
         echo "SKIP: ${0##*/} (it needs a network namespace with a veth pair)"
@@ -12,9 +12,6 @@ if [[ -z ${TWILL_IN_NAMESPACE:-} ]]; then
 fi
 # shellcheck source=tests/verbs/support.bash
 . "$(dirname "${BASH_SOURCE[0]}")/support.bash"
-
-# With --udp a network's folder lies there.
-mount -t tmpfs tmpfs /dev/shm
 
 unshare --net sleep 900 &
 far_pid=$!

@@ -4,7 +4,7 @@
 # is_bound SPACE PORT: a process on a network of this suite holds that port, as a lock on the network's file.
 is_bound() {
     local locks device inode
-    for locks in "${scratch:?}"/twill-verbs-*/locks ${TWILL_IN_NAMESPACE:+/dev/shm/twill-verbs-*/locks}; do
+    for locks in "${scratch:?}"/twill-verbs-*/locks; do
         read -r device inode < <(stat -c '%Ld %i' "$locks" 2>/dev/null) || continue
         ! grep -q ":$(printf %02x "$device"):$inode $(((($1 << 16 | $2) + 1) << 11)) " /proc/locks || return 0
     done

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The librdmacm of twill-verbs: Debian's own binaries, each of which must have used our packets, and the finer rules.
 # Tier: full
-# Needs: libibverbs-dev librdmacm-dev rdmacm-utils perftest qperf iproute2 util-linux mount
+# Needs: libibverbs-dev librdmacm-dev rdmacm-utils perftest qperf iproute2 util-linux
 # shellcheck source=tests/verbs/namespace.bash
 . "$(dirname "$0")/namespace.bash"
 # shellcheck source=tests/verbs/rdmacm.bash

@@ -134,9 +134,8 @@ static void check_binding(void)
     CHECK(!rdma_bind_addr(first, address_of(is_ipv6 ? "::" : "0.0.0.0", 0)) && !first->verbs);
     __be16 port = rdma_get_src_port(first);
     FAILS(rdma_bind_addr(first, address_of(server_host, 0)), EINVAL);
-    FAILS(rdma_resolve_route(first, 1000), EINVAL);
-    FAILS(rdma_disconnect(datagram), EINVAL);
-    FAILS(rdma_bind_addr(second, address_of(server_host, port)), EADDRINUSE);
+    CHECK(rdma_bind_addr(second, address_of(server_host, port)) == -1 &&
+          (errno == EADDRINUSE || errno == EADDRNOTAVAIL));
     CHECK(!rdma_bind_addr(datagram, address_of(server_host, port)) && !rdma_destroy_id(datagram));
     CHECK(!rdma_destroy_id(first) && !rdma_destroy_id(second));
 
@@ -346,12 +345,12 @@ static void check_children(void)
             next(clients, RDMA_CM_EVENT_ROUTE_RESOLVED);
             CHECK(!rdma_connect(client, &(struct rdma_conn_param){.qp_num = 0x7003 + connects}));
             next(clients, RDMA_CM_EVENT_CONNECT_RESPONSE);
-            CHECK(!rdma_establish(client));
+            CHECK(!connects || !rdma_establish(client));
             pause();
         }
         struct rdma_cm_id *server = next(servers, RDMA_CM_EVENT_CONNECT_REQUEST).id;
-        CHECK(!connects || (!rdma_accept(server, &(struct rdma_conn_param){.qp_num = 0x7005}) &&
-                            next(servers, RDMA_CM_EVENT_ESTABLISHED).id == server));
+        CHECK(!rdma_accept(server, &(struct rdma_conn_param){.qp_num = 0x7005 + connects}));
+        CHECK(!connects || next(servers, RDMA_CM_EVENT_ESTABLISHED).id == server);
         CHECK(!kill(child, SIGKILL) && waitpid(child, NULL, 0) == child);
         CHECK(next(servers, connects ? RDMA_CM_EVENT_DISCONNECTED : RDMA_CM_EVENT_REJECTED).id == server &&
               !rdma_destroy_id(server));

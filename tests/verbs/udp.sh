@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
 # twill-verbs --udp between two network namespaces. The link's own counter must show the packets.
 # Tier: full
-# Needs: libibverbs-dev librdmacm-dev rdmacm-utils ibverbs-utils perftest iproute2 util-linux mount
+# Needs: libibverbs-dev librdmacm-dev rdmacm-utils ibverbs-utils perftest iproute2 util-linux
 # shellcheck source=tests/verbs/namespace.bash
 . "$(dirname "$0")/namespace.bash"
 # shellcheck source=tests/verbs/rdmacm.bash
 . "$root/tests/verbs/rdmacm.bash"
 
 # near and far [OPTION...] -- COMMAND...: at the two ends of the link, whose addresses are $prefix with 1 and with 2.
-near() { timeout -k 5 "$limit_s" "${launcher[@]}" --udp "${prefix}1" "$@"; }
-far() { afar timeout -k 5 "$limit_s" "${launcher[@]}" --udp "${prefix}2" "$@"; }
+near() { timeout -k 5 "$limit_s" "${launcher[@]}" --net "$scratch" --udp "${prefix}1" "$@"; }
+far() { afar timeout -k 5 "$limit_s" "${launcher[@]}" --net "$scratch" --udp "${prefix}2" "$@"; }
 
 # crossed COUNT: so many packets went over the link since the last call, and arrived whole.
 carried=0

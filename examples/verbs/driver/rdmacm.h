@@ -38,11 +38,12 @@ struct id {
     struct ibv_sa_path_rec path;
     uint8_t traffic_class, ack_timeout;
     bool reuses_address, ipv6_only;
-    bool blocks;       /* it has a channel of its own, and each call waits for its event */
-    bool awaits_rtu;   /* accepted, and not yet reported as established */
-    bool is_connected; /* as far as the program has heard */
-    bool has_failed;   /* refused or unreachable, so the end of time-wait is no news */
-    bool gives_qps;    /* a listener of rdma_create_ep(): each request gets a queue pair like `qp_wish` */
+    bool blocks;        /* it has a channel of its own, and each call waits for its event */
+    bool is_unanswered; /* a request, not yet accepted */
+    bool awaits_rtu;    /* accepted, and not yet reported as established */
+    bool is_connected;  /* as far as the program has heard */
+    bool has_failed;    /* refused or unreachable, so the end of time-wait is no news */
+    bool gives_qps;     /* a listener of rdma_create_ep(): each request gets a queue pair like `qp_wish` */
     struct ibv_qp_init_attr qp_wish;
     LIST_HEAD(, group) groups;
     uint32_t events_taken, events_completed;

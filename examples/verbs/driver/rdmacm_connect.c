@@ -109,6 +109,7 @@ static int agree(struct id *id, const struct rdma_conn_param *wish)
         id_retire(id);
     if (qp_error || manager_finish("rdma_accept", error))
         return qp_error ? qp_error : errno;
+    id->is_unanswered = false;
     id->awaits_rtu = id->is_connected = !is_datagram(id);
     return 0;
 }
@@ -233,6 +234,7 @@ static void on_request(struct id *listener, const struct twill_cm_event *event)
     }
     twill_cm_set_context(&manager, id->number = event->id, id);
     id->stage = ID_IN_USE;
+    id->is_unanswered = true;
     id->verbs.qp_type = message->kind == TWILL_CM_SIDR_REQ ? IBV_QPT_UD : message->transport ? IBV_QPT_UC : IBV_QPT_RC;
     id->traffic_class = agreed.route.traffic_class;
     id->ack_timeout = agreed.timeout;
@@ -268,8 +270,9 @@ void id_on_event(const struct twill_cm_event *event)
     case TWILL_CM_EVENT_RESOLVED: fill(id_raise(id, RDMA_CM_EVENT_ESTABLISHED, 0), message); break;
     case TWILL_CM_EVENT_REJECTED:
         explain_end(id, twill_cm_refusal_text(message));
-        fill(id_raise(id, is_datagram(id) ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_REJECTED, message->status),
-             message);
+        if (!id->is_unanswered) /* as with Linux, a request that is not yet accepted ends in silence */
+            fill(id_raise(id, is_datagram(id) ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_REJECTED, message->status),
+                 message);
         id->has_failed = true;
         break;
     case TWILL_CM_EVENT_UNREACHABLE:
