@@ -261,6 +261,18 @@ Test(cm, a_req_is_resent_and_then_given_up)
     check_ignored(&b, made.req, TWILL_CM_PACKET_DUPLICATE);
 }
 
+Test(cm, a_rep_that_nobody_waits_for_is_refused)
+{
+    listen_at(&b);
+    struct connection made = connect_until(TWILL_CM_REQ, A_QP, B_QP);
+    CHECK(!twill_cm_close(&a.cm, now_ns, made.active));
+    take(&a, TWILL_CM_REJ);
+    accept_at(&b, made.passive, B_QP);
+    struct letter rej = answer_to(&a, take(&b, TWILL_CM_REP), TWILL_CM_PACKET_WRONG_STATE, TWILL_CM_REJ);
+    CHECK(rej.message.subject == TWILL_CM_ABOUT_REP && rej.message.status == 6);
+    CHECK(!give(&b, rej) && b.event.kind == TWILL_CM_EVENT_REJECTED);
+}
+
 Test(cm, the_passive_end_resends_by_the_requests_settings)
 {
     a.config.response_timeout = 12, a.config.retries = 2;
@@ -528,8 +540,9 @@ Test(cm, strays_harm_no_connection)
         wrong[0].route.source_gid[15] += 7, wrong[1].route.destination_gid[15] += 7, wrong[2].message.sender_id++;
         wrong[3].message.receiver_id += 8, wrong[4].message.receiver_id = listener, wrong[5].message.receiver_id = 0;
         for (size_t i = 0; i < COUNT_OF(wrong); i++)
-            if (i >= 3 && kind == TWILL_CM_DREQ)
-                answer_to(&b, rebuilt(wrong[i]), TWILL_CM_PACKET_UNKNOWN_ID, TWILL_CM_DREP);
+            if (i >= 3 && (kind == TWILL_CM_DREQ || kind == TWILL_CM_REP))
+                answer_to(&b, rebuilt(wrong[i]), TWILL_CM_PACKET_UNKNOWN_ID,
+                          kind == TWILL_CM_REP ? TWILL_CM_REJ : TWILL_CM_DREP);
             else
                 check_ignored(&b, rebuilt(wrong[i]), i < 3 ? TWILL_CM_PACKET_WRONG_PEER : TWILL_CM_PACKET_UNKNOWN_ID);
     }

@@ -95,7 +95,7 @@ void await_acknowledgement(const uint32_t *completed, uint32_t taken)
 {
     for (int waited_ms = 0; (int32_t)(taken - __atomic_load_n(completed, __ATOMIC_ACQUIRE)) > 0; waited_ms++) {
         if (waited_ms == 1000)
-            explain(0, "a destroy call waits for ibv_ack_cq_events or ibv_ack_async_event");
+            explain(0, "a destroy call waits for ibv_ack_cq_events, ibv_ack_async_event or rdma_ack_cm_event");
         usleep(1000);
     }
 }

@@ -1,4 +1,5 @@
 /* librdmacm: the device, IDs, channels and events. */
+#include <rdma/rsocket.h>
 #include <sys/random.h>
 
 #include "rdmacm.h"
@@ -82,6 +83,14 @@ EXPORTED void rdma_destroy_event_channel(struct rdma_event_channel *channel)
     }
     events_close(queue_of(channel));
     free(channel);
+}
+
+/* Programs wait for a channel with these, which differ from the plain ones only on rsockets. */
+EXPORTED int rpoll(struct pollfd *fds, nfds_t nfds, int timeout) { return poll(fds, nfds, timeout); }
+
+EXPORTED int rselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds, struct timeval *timeout)
+{
+    return select(nfds, readfds, writefds, exceptfds, timeout);
 }
 
 /* -- IDs -- */

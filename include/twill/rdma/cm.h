@@ -195,10 +195,6 @@ TWILL_API size_t twill_cm_size(struct twill_cm_config config)
     if (capacity == 0 || (capacity & (capacity - 1)) != 0 || capacity > TWILL_CM_MAX_CAPACITY ||
         config.max_replies == 0 || config.max_replies > TWILL_CM_MAX_CAPACITY)
         return 0;
-#if __SIZEOF_SIZE_T__ < 4
-    if (capacity + config.max_replies > ~(size_t)0 / TWILL_CM_BYTES(1, 0))
-        return 0;
-#endif
     if (config.prefix_bits > 31 || capacity > ~(uint32_t)0 >> config.prefix_bits || (config.pkey & 0x7fff) == 0 ||
         !twill_cm_mtu_code_(config.max_mtu_bytes) || config.retries > 15 ||
         (config.response_timeout | config.service_timeout | config.ack_delay) > 31)
@@ -609,6 +605,7 @@ TWILL_API const char *twill_cm_refusal_text(const struct twill_cm_message *messa
                                                      : 0;
     switch (reason) {
     case TWILL_CM_REJECT_TIMEOUT: return "the peer gave up waiting";
+    case TWILL_CM_REJECT_UNKNOWN_ID: return "the peer no longer waits for this answer";
     case TWILL_CM_REJECT_NO_LISTENER: return "nothing listens there";
     case TWILL_CM_REJECT_TRANSPORT: return "the listener takes another type of queue pair";
     case TWILL_CM_REJECT_STALE: return "a queue pair is still in an earlier connection";

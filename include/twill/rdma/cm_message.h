@@ -68,6 +68,7 @@ enum twill_cm_subject {
 /* The reasons of a REJ that cm.h sends. A peer may send any other. */
 enum twill_cm_reason {
     TWILL_CM_REJECT_TIMEOUT = 4, /* the sender gave up */
+    TWILL_CM_REJECT_UNKNOWN_ID = 6,
     TWILL_CM_REJECT_NO_LISTENER = 8,
     TWILL_CM_REJECT_TRANSPORT = 9,
     TWILL_CM_REJECT_STALE = 10, /* that queue pair is still connected, or in time-wait */

@@ -68,6 +68,7 @@ TWILL_PRIVATE void twill_cm_reply_(struct twill_cm *cm, const struct twill_cm_ar
     __builtin_memset(&message, 0, sizeof message);
     message.kind = kind;
     message.status = status;
+    message.subject = arrival->message->kind == TWILL_CM_REP ? TWILL_CM_ABOUT_REP : TWILL_CM_ABOUT_REQ;
     message.transaction_id = arrival->message->transaction_id;
     message.sender_id = arrival->message->receiver_id;
     message.receiver_id = arrival->message->sender_id;
@@ -423,8 +424,12 @@ TWILL_PRIVATE enum twill_cm_verdict twill_cm_on_rep_(struct twill_cm *cm, struct
     const struct twill_cm_message *reply = arrival->message;
     if (reply->sender_id == 0 || !twill_cm_is_qp_number_(reply->endpoint.qp))
         return TWILL_CM_PACKET_MALFORMED;
-    if (!slot->active || (slot->state != TWILL_CM_STATE_REQ_SENT && !slot->peer_id))
+    if (!slot->active)
         return TWILL_CM_PACKET_WRONG_STATE;
+    if (slot->state != TWILL_CM_STATE_REQ_SENT && !slot->peer_id) { /* we gave up, and the peer has not heard */
+        twill_cm_reply_(cm, arrival, TWILL_CM_REJ, TWILL_CM_REJECT_UNKNOWN_ID);
+        return TWILL_CM_PACKET_WRONG_STATE;
+    }
     if (slot->state != TWILL_CM_STATE_REQ_SENT) {
         if (slot->state == TWILL_CM_STATE_REP_RECEIVED)
             twill_cm_send_mra_(cm, slot);
@@ -565,6 +570,8 @@ TWILL_PRIVATE enum twill_cm_verdict twill_cm_on_message_(struct twill_cm *cm, co
     if (!slot) {
         if (message->kind == TWILL_CM_DREQ) /* perhaps we have forgotten it, and our DREP was lost */
             twill_cm_reply_(cm, arrival, TWILL_CM_DREP, 0);
+        else if (message->kind == TWILL_CM_REP)
+            twill_cm_reply_(cm, arrival, TWILL_CM_REJ, TWILL_CM_REJECT_UNKNOWN_ID);
         return TWILL_CM_PACKET_UNKNOWN_ID;
     }
     if (!twill_cm_is_from_peer_(slot, arrival->route) || (slot->peer_id && slot->peer_id != message->sender_id) ||
