@@ -70,7 +70,7 @@ for run in linux:client:7006 twill:server:7008; do
     rping_with "$serving" "$first_port" &
     runs="$runs $!"
     options="$options --pcap /out/lossy_${role%:*}.pcap"
-    meet "$serving" $((first_port + 1)) -b -s ucmatose -c 30 -C 1 -a 16 &
+    meet "$serving" $((first_port + 1)) -b -s ucmatose -c 30 -C 1 -a 17 &
     runs="$runs $!"
 done
 for run in $runs; do

@@ -10,14 +10,13 @@ is_bound() {
     done
     return 1
 }
-is_bound_anyhow() { is_bound 0x106 "$1" || is_bound 0x111 "$1"; }
+has_started() { is_bound 0x106 "$1" || is_bound 0x111 "$1" || is_listening "$1" || ! kill -0 "$server_pid" 2>/dev/null; }
 
 # serve PORT COMMAND...: starts a server with fresh counts and its output in `server`, and waits until it has its port.
 serve() {
     recount
     "${@:2}" >server 2>&1 &
     server_pid=$!
-    has_started() { is_bound_anyhow "$1" || is_listening "$1" || ! kill -0 "$server_pid" 2>/dev/null; }
     eventually has_started "$1"
 }
 
