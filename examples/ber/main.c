@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "common/cli.h"
 #include "common/outfile.h"
@@ -148,14 +147,6 @@ static void plan_study(struct study *study, const struct options *options)
             "with --theory-only");
 }
 
-static void refuse_to_overwrite(const char *input, const char *output)
-{
-    struct stat in, out;
-    bool has_input = !strcmp(input, "-") ? !fstat(0, &in) : !stat(input, &in);
-    if (has_input && S_ISREG(in.st_mode) && !stat(output, &out) && in.st_dev == out.st_dev && in.st_ino == out.st_ino)
-        cli_refuse("%s is the input, and will not be overwritten", output);
-}
-
 static size_t read_ports(struct port *ports, const struct options *options)
 {
     int chosen = -1;
@@ -166,9 +157,6 @@ static size_t read_ports(struct port *ports, const struct options *options)
     warn_if(has_snrs(options) || steers_simulation(options) || options->channels || options->ratios ||
                 !isnan(options->dfe_tap) || options->theory_only,
             "the options of a sweep", "with --histogram");
-    refuse_to_overwrite(options->histogram, options->table_path);
-    if (!options->no_svg)
-        refuse_to_overwrite(options->histogram, options->svg_path);
 
     size_t count = ports_read(ports, options->histogram);
     for (size_t i = 0; i < count; i++)

@@ -388,8 +388,6 @@ static bool find_format(struct capture *c)
     }
     if (load32(c, start) == BLOCK_SECTION)
         c->read_frame = read_pcapng_frame;
-    else if (load(start, 3, true) == 0x1f8b08)
-        return stop(c, "the file is compressed: pipe it through zcat and read -");
     else if (c->peeked_bytes == ERF_HEADER_BYTES && looks_like_erf(start))
         c->read_frame = read_erf_frame;
     return c->read_frame || stop(c, "not a pcap, pcapng or ERF file");

@@ -12,4 +12,7 @@ bool capture_link_is_known(uint32_t link_type);
  * with two tags at most. An unknown link type gives TWILL_PACKET_ERR_NOT_RDMA. */
 enum twill_packet_error capture_parse(struct twill_packet *packet, const struct capture_frame *frame);
 
+/* The same for a frame as a switch mirrors it: inside tunnels, or cut short though the capture does not say so. */
+enum twill_packet_error capture_parse_mirrored(struct twill_packet *packet, const struct capture_frame *frame);
+
 #endif

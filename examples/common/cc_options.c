@@ -8,7 +8,7 @@
 bool cc_options_take(struct cc_options *options)
 {
     const char *setting = NULL;
-    if (cli_text("--set", &setting)) {
+    if (cli_repeatable("--set", &setting)) {
         if (options->setting_count == CC_OPTIONS_MAX_SETTINGS)
             cli_refuse("--set is given more than %d times", CC_OPTIONS_MAX_SETTINGS);
         options->settings[options->setting_count++] = setting;

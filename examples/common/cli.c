@@ -8,11 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const char *program_name = "twill";
 static const char *help_text;
 static char **next, **end;
 static bool options_ended, installed;
+static const char *given[128];
+static size_t given_count;
 
 void cli_start(const char *program, const char *help, int argc, char **argv)
 {
@@ -46,26 +49,57 @@ bool cli_more(void)
     return next < end;
 }
 
+bool cli_given(const char *name)
+{
+    for (size_t i = 0; i < given_count; i++)
+        if (!strcmp(given[i], name))
+            return true;
+    return false;
+}
+
+static bool note_given(const char *name)
+{
+    if (!cli_given(name) && given_count < sizeof given / sizeof *given)
+        given[given_count++] = name;
+    return true;
+}
+
+void cli_warn_unless(bool has_effect, const char *name, const char *reason)
+{
+    if (!has_effect && cli_given(name))
+        cli_warn("%s has no effect: %s", name, reason);
+}
+
 bool cli_flag(const char *name, bool *value)
 {
     if (!next_is(name))
         return false;
     next++;
-    return *value = true;
+    return *value = note_given(name);
 }
 
-bool cli_text(const char *name, const char **value)
+bool cli_repeatable(const char *name, const char **value)
 {
     size_t length = strlen(name);
     if (next_is(name)) {
         if (++next == end)
             cli_refuse("%s needs a value", name);
         *value = *next++;
-        return true;
+        return note_given(name);
     }
     if (next == end || options_ended || strncmp(*next, name, length) != 0 || (*next)[length] != '=')
         return false;
     *value = *next++ + length + 1;
+    return note_given(name);
+}
+
+bool cli_text(const char *name, const char **value)
+{
+    bool is_repeated = cli_given(name);
+    if (!cli_repeatable(name, value))
+        return false;
+    if (is_repeated)
+        cli_warn("%s is given again, and only the last counts: %s", name, *value);
     return true;
 }
 
@@ -140,8 +174,64 @@ void cli_fail(const char *format, ...)
     exit(EXIT_CHECK_FAILED);
 }
 
+/* Devices and pipes are left out: they keep nothing that could be lost. */
+static void note_file(const char *path, bool is_output)
+{
+    static struct noted {
+        dev_t device;
+        ino_t inode;
+        bool is_output;
+    } * noted;
+    static size_t count;
+    struct stat status;
+    bool is_standard = !strcmp(path, "-");
+    if ((is_standard ? fstat(is_output ? STDOUT_FILENO : STDIN_FILENO, &status) : stat(path, &status)) ||
+        !S_ISREG(status.st_mode))
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (noted[i].device == status.st_dev && noted[i].inode == status.st_ino && noted[i].is_output != is_output)
+            cli_refuse("%s: the output would replace an input", !is_standard ? path
+                                                                : is_output  ? "standard output"
+                                                                             : "standard input");
+    noted = cli_resize(noted, count + 1, sizeof *noted);
+    noted[count++] = (struct noted){status.st_dev, status.st_ino, is_output};
+}
+
+void cli_note_input(const char *path) { note_file(path, false); }
+void cli_note_output(const char *path) { note_file(path, true); }
+
+void cli_refuse_compressed(FILE *file, const char *name)
+{
+    static const struct {
+        const char *magic, *format, *command;
+    } known[] = {{"\x1f\x8b", "gzip", "gzip -dc"},
+                 {"\xfd"
+                  "7zXZ",
+                  "xz", "xz -dc"},
+                 {"\x28\xb5\x2f\xfd", "zstd", "zstd -dc"},
+                 {"BZh91AY", "bzip2", "bzip2 -dc"},
+                 {"\x04\x22\x4d\x18", "lz4", "lz4 -dc"},
+                 {"PK\x03\x04", "zip", "unzip -p"}};
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
+        const char *magic = known[i].magic;
+        int bytes[8], count = 0;
+        bool matches = true;
+        while (matches && magic[count] && (bytes[count] = getc(file)) != EOF) {
+            /* After BZh comes any block size. */
+            matches = bytes[count] == (unsigned char)magic[count] || (magic[count] == '9' && isdigit(bytes[count]));
+            count++;
+        }
+        if (matches && !magic[count])
+            cli_refuse("%s: compressed with %s; undo that with `%s FILE`, whose output can be read as -", name,
+                       known[i].format, known[i].command);
+        while (count)
+            ungetc(bytes[--count], file);
+    }
+}
+
 FILE *cli_open(const char *path)
 {
+    cli_note_input(path);
     FILE *file = strcmp(path, "-") != 0 ? fopen(path, "rb") : stdin;
     struct stat status;
     if (!file || fstat(fileno(file), &status))

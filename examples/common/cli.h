@@ -28,6 +28,13 @@ bool cli_text(const char *name, const char **value);
 bool cli_unsigned(const char *name, uint64_t *value, uint64_t lowest, uint64_t highest);
 bool cli_real(const char *name, double *value, double lowest, double highest);
 
+/* Of the options above, only the last of a name counts, and a repeated one draws a warning. This one may come often. */
+bool cli_repeatable(const char *name, const char **value);
+
+/* Whether the option was given. If it was, and `has_effect` is false, the second warns and says why not. */
+bool cli_given(const char *name);
+void cli_warn_unless(bool has_effect, const char *name, const char *reason);
+
 /* Takes the next argument into *value. Refuses an unknown option, and a surplus one: value is NULL or *value is set. */
 void cli_operand(const char **value);
 
@@ -42,6 +49,14 @@ __attribute__((format(printf, 1, 2), noreturn)) void cli_fail(const char *format
 
 /* Opens a file, or standard input for "-", or refuses with the cause. */
 FILE *cli_open(const char *path);
+
+/* No file is both read and written, by any name or link. cli_open and outfile_open note theirs; the later one refuses.
+ */
+void cli_note_input(const char *path);
+void cli_note_output(const char *path);
+
+/* Refuses a file that begins as a compressed one does, with the command that undoes that. Nothing is taken from it. */
+void cli_refuse_compressed(FILE *file, const char *name);
 
 /* Zeroed memory, and realloc; both refuse when there is not enough. */
 void *cli_alloc(size_t count, size_t size);

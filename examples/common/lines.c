@@ -24,6 +24,7 @@ void lines_open(struct lines *lines, const char *path, uint64_t limit_bytes)
     if (!fstat(fileno(lines->file), &status) && S_ISREG(status.st_mode))
         check_size(lines, (uint64_t)status.st_size);
 
+    cli_refuse_compressed(lines->file, lines->name);
     /* Neither byte of a UTF-16 mark can occur in UTF-8. */
     int first = getc(lines->file);
     if (first != 0xff && first != 0xfe)
@@ -122,16 +123,20 @@ char *lines_next_raw(struct lines *lines)
     return trim(lines->text);
 }
 
+char *lines_cut_comment(char *line)
+{
+    line[strcspn(line, "#")] = '\0';
+    char *slashes = strstr(line, "//");
+    if (slashes)
+        *slashes = '\0';
+    return trim(line);
+}
+
 char *lines_next(struct lines *lines)
 {
-    for (char *line; (line = lines_next_raw(lines));) {
-        line[strcspn(line, "#")] = '\0';
-        char *slashes = strstr(line, "//");
-        if (slashes)
-            *slashes = '\0';
-        if (*trim(line))
+    for (char *line; (line = lines_next_raw(lines));)
+        if (*lines_cut_comment(line))
             return line;
-    }
     return NULL;
 }
 

@@ -34,6 +34,9 @@ char *lines_next_raw(struct lines *lines);
 /* The same, less blank lines and comments (from # or // on). */
 char *lines_next(struct lines *lines);
 
+/* Does that to a raw line, which may leave it empty. */
+char *lines_cut_comment(char *line);
+
 /* Cuts the next word from *cursor. NULL when none is left. */
 char *lines_word(char **cursor);
 

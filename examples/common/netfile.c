@@ -5,42 +5,25 @@
 #include <string.h>
 #include <strings.h>
 
+#include <twill/phy/rates.h>
+
 #include "cli.h"
+#include "values.h"
 
 enum {
-    MAX_PORTS = 255,
     MAX_PORTS_IN_ALL = 1 << 22,
-    MAX_UNICAST_LID = 0xbfff,
     MAX_LMC = 7
 };
 
 struct reader {
     struct netfile *file;
     struct lines *lines;
-    size_t capacity, ports;
-    uint64_t switch_guid;              /* from the lines above a record */
-    unsigned long doubts, first_doubt; /* lines to warn of */
+    uint64_t switch_guid; /* from the lines above a record */
 };
-
-/* Slowest first. */
-static const struct {
-    const char *name;
-    double lane_gbps;
-} speeds[] = {{"SDR", 2},  {"DDR", 4},  {"QDR", 8},   {"FDR10", 10}, {"FDR", 14.0625 * 64 / 66},
-              {"EDR", 25}, {"HDR", 50}, {"NDR", 100}, {"XDR", 200}};
 
 static char *skip_spaces(char *text) { return text + strspn(text, " "); }
 
 static bool starts_with(const char *text, const char *prefix) { return !strncasecmp(text, prefix, strlen(prefix)); }
-
-/* Control characters are replaced, so that a name is safe to print. */
-static char *copy_name(const char *text, size_t length)
-{
-    char *name = cli_alloc(length + 1, 1);
-    for (size_t i = 0; i < length; i++)
-        name[i] = (char)(iscntrl((unsigned char)text[i]) ? '?' : text[i]);
-    return name;
-}
 
 static uint32_t take_number(struct reader *reader, char **cursor, const char *what, uint32_t lowest, uint32_t highest)
 {
@@ -123,14 +106,36 @@ static uint32_t number_after(const char *text, const char *word, uint32_t highes
 
 static void read_address(struct netfile_port *port, const char *text)
 {
-    port->lid = number_after(text, "lid ", MAX_UNICAST_LID);
+    port->lid = number_after(text, "lid ", NETFILE_UNICAST_LIDS - 1);
     port->lmc = number_after(text, "lmc ", MAX_LMC);
 }
 
-static void set_speed(struct netfile_port *port, size_t speed)
+/* The names stay in place, so that speeds can be compared as pointers. */
+static const struct twill_rates_link *one_lane(unsigned speed)
 {
-    port->speed = speeds[speed].name;
-    port->lane_gbps = speeds[speed].lane_gbps;
+    static struct twill_rates_link lanes[TWILL_RATES_GDR + 1];
+    twill_rates_infiniband(&lanes[speed], (enum twill_rates_speed)speed, 1);
+    return &lanes[speed];
+}
+
+static void set_speed(struct netfile_port *port, unsigned speed)
+{
+    port->speed = one_lane(speed)->name + strlen("1x");
+    port->lane_gbps = (double)one_lane(speed)->data_bps / 1e9;
+}
+
+/* Tools print anything from a lane's data rate to its signalling rate: 25 or 25.78125. So 10 is QDR, and not FDR10. */
+void netfile_set_speed(struct netfile_port *port, const char *text)
+{
+    double bps = text ? 1e9 * strtod(text, NULL) : 0;
+    for (unsigned speed = TWILL_RATES_SDR; text && speed <= TWILL_RATES_GDR; speed++) {
+        const struct twill_rates_link *lane = one_lane(speed);
+        if (!strcasecmp(text, lane->name + strlen("1x")) ||
+            (bps >= (double)lane->data_bps && bps <= (double)lane->lane_bps + 1)) {
+            set_speed(port, speed);
+            return;
+        }
+    }
 }
 
 /* Looks for a word such as 4xEDR. */
@@ -141,9 +146,8 @@ static void read_rate(struct netfile_port *port, char *text)
         unsigned long width = strtoul(word, &rest, 10);
         if (width < 1 || width > 12 || tolower((unsigned char)*rest) != 'x')
             continue;
-        for (size_t speed = 0; speed < sizeof speeds / sizeof speeds[0]; speed++)
-            if (!strcasecmp(rest + 1, speeds[speed].name))
-                set_speed(port, speed);
+        if (isalpha((unsigned char)rest[1]))
+            netfile_set_speed(port, rest + 1);
         if (port->speed || rest[1] == '?' || !rest[1])
             port->width = (unsigned)width;
     }
@@ -175,8 +179,8 @@ static void read_settings(struct reader *reader, struct netfile_port *port, char
             mask |= take_number(reader, &value, "an extended speed", 0, 31) << 4;
         }
     }
-    for (size_t speed = 0; mask >> speed; speed++)
-        set_speed(port, speed);
+    for (unsigned bit = 0; mask >> bit; bit++)
+        set_speed(port, TWILL_RATES_SDR + bit);
 }
 
 static void read_cable(struct reader *reader, char *cursor)
@@ -192,7 +196,7 @@ static void read_cable(struct reader *reader, char *cursor)
     port->line = reader->lines->number;
     port->guid = guid;
     port->peer_id = take_id(reader, &cursor);
-    port->peer_port = take_port(reader, &cursor, MAX_PORTS, &port->peer_guid);
+    port->peer_port = take_port(reader, &cursor, NETFILE_MAX_PORTS, &port->peer_guid);
 
     struct comment comment = cut_comment(cursor);
     read_settings(reader, port, cursor);
@@ -207,20 +211,26 @@ static uint64_t guid_in_id(const char *id)
     return has_guid ? strtoull(id + 2, NULL, 16) : 0;
 }
 
-static void read_node(struct reader *reader, char *cursor, bool is_switch)
+struct netfile_node *netfile_add_node(struct netfile *file, const struct lines *lines, bool is_switch,
+                                      uint32_t port_count)
 {
-    struct netfile *file = reader->file;
-    if (file->count == reader->capacity) {
-        reader->capacity = reader->capacity * 2 + 64;
-        file->nodes = cli_resize(file->nodes, reader->capacity, sizeof *file->nodes);
+    file->ports += port_count;
+    if (file->ports > MAX_PORTS_IN_ALL)
+        lines_refuse(lines, "over the limit of %d ports in all", MAX_PORTS_IN_ALL);
+    if (file->count == file->capacity) {
+        file->capacity = file->capacity * 2 + 64;
+        file->nodes = cli_resize(file->nodes, file->capacity, sizeof *file->nodes);
     }
     struct netfile_node *node = &file->nodes[file->count++];
-    *node = (struct netfile_node){.line = reader->lines->number, .is_switch = is_switch};
-    node->port_count = take_number(reader, &cursor, "a count of ports", 1, MAX_PORTS);
-    reader->ports += node->port_count;
-    if (reader->ports > MAX_PORTS_IN_ALL)
-        lines_refuse(reader->lines, "over the limit of %d ports in all", MAX_PORTS_IN_ALL);
-    node->ports = cli_alloc(node->port_count + 1, sizeof *node->ports);
+    *node = (struct netfile_node){.line = lines->number, .is_switch = is_switch, .port_count = port_count};
+    node->ports = cli_alloc(port_count + 1, sizeof *node->ports);
+    return node;
+}
+
+static void read_node(struct reader *reader, char *cursor, bool is_switch)
+{
+    uint32_t port_count = take_number(reader, &cursor, "a count of ports", 1, NETFILE_MAX_PORTS);
+    struct netfile_node *node = netfile_add_node(reader->file, reader->lines, is_switch, port_count);
     node->id = take_id(reader, &cursor);
 
     struct comment comment = cut_comment(cursor);
@@ -250,27 +260,50 @@ static bool opens_record(const char *line, const char *type)
            isdigit((unsigned char)line[length + strspn(line + length, " ")]);
 }
 
+static bool opens_adapter(const char *line)
+{
+    return opens_record(line, "Ca") || opens_record(line, "Hca") || opens_record(line, "Rt");
+}
+
+bool netfile_begins(const char *line)
+{
+    return (*line == '[' && isdigit((unsigned char)line[1]) && strchr(line, '"')) || opens_record(line, "Switch") ||
+           opens_adapter(line) || starts_with(line, "switchguid=") || starts_with(line, "include ");
+}
+
+bool netfile_is_remark(const char *line)
+{
+    static const char *const remarks[] = {"#",      "//",      "vendid",   "devid",       "sysimgguid", "caguid",
+                                          "rtguid", "Chassis", "Hostname", "Non-Chassis", "DR path",    NULL};
+    return !*line || starts_with_any(line, remarks);
+}
+
+bool netfile_is_complaint(const char *line)
+{
+    static const char *const messages[] = {"ibwarn:", "ibpanic:", "ibnetdiscover:", "do ", NULL};
+    return starts_with_any(line, messages) || strstr(line, ".c:") || strstr(line, "iberror:");
+}
+
+void netfile_doubt(struct netfile *file, unsigned long line)
+{
+    if (file->doubts++ == 0)
+        file->first_doubt = line;
+}
+
 static void read_line(struct reader *reader, char *line)
 {
-    static const char *const ignored[] = {"#",      "//",      "vendid",   "devid",       "sysimgguid", "caguid",
-                                          "rtguid", "Chassis", "Hostname", "Non-Chassis", NULL};
-    static const char *const messages[] = {"ibwarn:", "ibpanic:", "ibnetdiscover:", "do ", NULL};
     if (*line == '[') {
         read_cable(reader, line);
-    } else if (opens_record(line, "Switch")) {
-        read_node(reader, strchr(line, ' '), true);
-    } else if (opens_record(line, "Ca") || opens_record(line, "Hca") || opens_record(line, "Rt")) {
-        read_node(reader, strchr(line, ' '), false);
+    } else if (opens_record(line, "Switch") || opens_adapter(line)) {
+        read_node(reader, strchr(line, ' '), !opens_adapter(line));
     } else if (starts_with(line, "switchguid=")) {
         reader->switch_guid = strtoull(strchr(line, '=') + 1, NULL, 16);
     } else if (starts_with(line, "include ")) {
         lines_refuse(reader->lines, "include is not followed: join the files with cat");
-    } else if (*line && !starts_with_any(line, ignored)) {
-        /* Redirected output holds the tool's own complaints, and may begin with a prompt or a title. */
-        if (reader->file->count > 0 && !starts_with_any(line, messages) && !strstr(line, ".c:"))
+    } else if (!netfile_is_remark(line)) {
+        if (reader->file->count > 0 && !netfile_is_complaint(line))
             lines_refuse(reader->lines, "expected a Switch, Ca, Hca or Rt line, or a [port] line, at '%.30s'", line);
-        if (reader->doubts++ == 0)
-            reader->first_doubt = reader->lines->number;
+        netfile_doubt(reader->file, reader->lines->number);
     }
 }
 
@@ -338,8 +371,8 @@ static void join_far_end(struct reader *reader, struct netfile_node *node, uint3
     attach(reader->lines, port->peer, port->peer_port, node, number);
     if (!far->guid)
         far->guid = port->peer_guid;
-    if (!far->peer_id && reader->doubts++ == 0)
-        reader->first_doubt = port->line;
+    if (!far->peer_id)
+        netfile_doubt(reader->file, port->line);
 }
 
 /* One end may speak for both, and ibsim's links are 4x unless a file says otherwise. */
@@ -359,25 +392,29 @@ static void complete_rate(struct reader *reader, struct netfile_node *node, uint
     }
 }
 
-static void warn_of(struct reader *reader, const char *what)
+void netfile_warn(struct netfile *file, const struct lines *lines, const char *what)
 {
-    if (reader->doubts == 1)
-        cli_warn("%s: line %lu: %s", reader->lines->name, reader->first_doubt, what);
-    else if (reader->doubts > 1)
-        cli_warn("%s: line %lu and %lu more: %s", reader->lines->name, reader->first_doubt, reader->doubts - 1, what);
-    reader->doubts = 0;
+    if (file->doubts == 1)
+        cli_warn("%s: line %lu: %s", lines->name, file->first_doubt, what);
+    else if (file->doubts > 1)
+        cli_warn("%s: line %lu and %lu more: %s", lines->name, file->first_doubt, file->doubts - 1, what);
+    file->doubts = 0;
 }
 
 void netfile_read(struct netfile *file, struct lines *lines, char *first_line)
 {
-    *file = (struct netfile){0};
     struct reader reader = {.file = file, .lines = lines};
-    for (char *line = first_line ? first_line : lines_next_raw(lines); line; line = lines_next_raw(lines))
+    for (char *line = first_line; line; line = lines_next_raw(lines))
         read_line(&reader, line);
     if (file->count == 0)
-        cli_refuse("%s: no Switch, Ca or Hca line: this is not a file from ibnetdiscover or for ibsim", lines->name);
-    warn_of(&reader, "skipped, as not part of the topology");
+        cli_refuse("%s: no Switch, Ca or Hca line; is the file cut short?", lines->name);
+    netfile_join(file, lines);
+}
 
+void netfile_join(struct netfile *file, struct lines *lines)
+{
+    struct reader reader = {.file = file, .lines = lines};
+    netfile_warn(file, lines, NETFILE_SKIPPED);
     qsort(file->nodes, file->count, sizeof *file->nodes, compare_ids);
     for (size_t i = 1; i < file->count; i++) {
         const struct netfile_node *a = &file->nodes[i - 1];
@@ -388,7 +425,7 @@ void netfile_read(struct netfile *file, struct lines *lines, char *first_line)
     }
     each_listed(&reader, find_far_end);
     each_listed(&reader, join_far_end);
-    warn_of(&reader, "a cable that its other end does not list; taken as plugged in");
+    netfile_warn(file, lines, "a cable that its other end does not list; taken as plugged in");
     each_listed(&reader, complete_rate);
 }
 

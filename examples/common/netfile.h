@@ -4,6 +4,11 @@
 
 #include "lines.h"
 
+enum {
+    NETFILE_MAX_PORTS = 255,
+    NETFILE_UNICAST_LIDS = 0xc000
+};
+
 struct netfile_port {
     struct netfile_node *peer; /* NULL: no cable */
     char *peer_id;             /* NULL unless this end lists the cable */
@@ -27,11 +32,29 @@ struct netfile_node {
 
 struct netfile {
     struct netfile_node *nodes;
-    size_t count;
+    size_t count, capacity, ports;
+    unsigned long doubts, first_doubt; /* lines to warn of */
 };
 
-/* Reads to the end and joins the two ends of each cable, or refuses with the line and the cause. */
+bool netfile_begins(const char *line);
+/* Reads to the end into a zeroed struct and joins the two ends of each cable, or refuses with the line and the cause.
+ */
 void netfile_read(struct netfile *file, struct lines *lines, char *first_line);
 void netfile_free(struct netfile *file);
+
+/* For the readers of other formats, which fill in the nodes and then join them. */
+struct netfile_node *netfile_add_node(struct netfile *file, const struct lines *lines, bool is_switch,
+                                      uint32_t port_count);
+void netfile_join(struct netfile *file, struct lines *lines);
+/* From a name such as EDR, or from a lane's Gb/s. Any other text, or NULL, leaves the speed unknown. */
+void netfile_set_speed(struct netfile_port *port, const char *text);
+
+/* Redirected output holds remarks, which mean nothing, and the tool's own complaints, which are skipped with a warning.
+ */
+bool netfile_is_remark(const char *line);
+bool netfile_is_complaint(const char *line);
+void netfile_doubt(struct netfile *file, unsigned long line);
+void netfile_warn(struct netfile *file, const struct lines *lines, const char *what);
+#define NETFILE_SKIPPED "skipped, as not part of the topology"
 
 #endif

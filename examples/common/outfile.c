@@ -111,6 +111,7 @@ FILE *outfile_open(const char *path)
         cli_refuse("%s: a symbolic link that leads nowhere", path);
     if (exists && (S_ISDIR(status.st_mode) || access(path, W_OK)))
         cli_refuse("%s: %s", path, strerror(S_ISDIR(status.st_mode) ? EISDIR : errno));
+    cli_note_output(path);
     clean_up_at_the_end();
 
     bool stream = outfile_is_stdout(path) || (exists && !S_ISREG(status.st_mode));
@@ -188,18 +189,26 @@ void write_xml_text(FILE *file, const char *text)
     }
 }
 
+static bool opens_formula(const char *cell)
+{
+    cell += strspn(cell, " \"");
+    return *cell && strchr("=+-@\t\r", *cell);
+}
+
+/* A spreadsheet may trim spaces, and may split at semicolons whatever the quotes say. */
 void write_csv_text(FILE *file, const char *text)
 {
-    bool formula = *text && strchr("=+-@\t\r", *text);
-    if (!formula && !strpbrk(text, ",\"\r\n")) {
+    if (!opens_formula(text) && !strpbrk(text, ",;\"\r\n")) {
         fputs(text, file);
         return;
     }
-    fputs(formula ? "\"'" : "\"", file);
-    for (; *text; text++) {
-        if (*text == '"')
+    fputc('"', file);
+    for (const char *at = text; *at; at++) {
+        if ((at == text || at[-1] == ';') && opens_formula(at))
+            fputc('\'', file);
+        if (*at == '"')
             fputc('"', file);
-        fputc(*text, file);
+        fputc(*at, file);
     }
     fputc('"', file);
 }

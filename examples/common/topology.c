@@ -7,7 +7,11 @@
 #include <unistd.h>
 
 #include "cli.h"
-#include "netfile.h"
+#include "linkfile.h"
+#include "portlist.h"
+#include "slurmfile.h"
+#include "tierfile.h"
+#include "values.h"
 
 enum family {
     STAR,
@@ -139,6 +143,12 @@ static struct twill_topo_config shape(const char *name, enum family family, uint
     return config;
 }
 
+struct topology_node topology_node_named(const char *name)
+{
+    char *kept = copy_text(name);
+    return (struct topology_node){.name = kept, .description = kept, .id = kept, .port_offset = 1};
+}
+
 /* Hosts, edge, aggregation and core switches are H000, E00, A00 and C00 onwards; scale-up switches are U00. */
 static void name_nodes(struct topology *topology)
 {
@@ -150,19 +160,35 @@ static void name_nodes(struct topology *topology)
         enum twill_topo_role role = twill_topo_node_role(topo, node);
         char name[16];
         snprintf(name, sizeof name, "%c%0*u", letters[role], role == TWILL_TOPO_HOST ? 3 : 2, counts[role]++);
-        char *kept = memcpy(cli_alloc(strlen(name) + 1, 1), name, strlen(name));
-        topology->nodes[node] = (struct topology_node){.name = kept, .description = kept, .id = kept, .port_offset = 1};
+        topology->nodes[node] = topology_node_named(name);
+        topology->nodes[node].is_scale_up = role == TWILL_TOPO_SCALE_UP;
     }
 }
 
-bool topology_from_name(struct topology *topology, const char *text)
+void topology_from_config(struct topology *topology, const char *source, struct twill_topo_config config)
+{
+    enum twill_topo_error error = twill_topo_init(&topology->topo, config);
+    if (error == TWILL_TOPO_ERR_GROUPS)
+        cli_refuse("%s: groups less one must divide the %u global links of a group", source,
+                   config.spines * config.spine_uplinks);
+    if (error)
+        cli_refuse("%s: %s", source, twill_topo_strerror(error));
+    if (topology->topo.hosts + topology->topo.switches > TOPOLOGY_MAX_NODES)
+        cli_refuse("%s: %u nodes are over the limit of %d", source, topology->topo.hosts + topology->topo.switches,
+                   TOPOLOGY_MAX_NODES);
+    topology->domain_hosts = config.kind == TWILL_TOPO_RAIL ? config.leaves : 0;
+    name_nodes(topology);
+}
+
+/* False if the text is not meant as a name. */
+static bool from_name(struct topology *topology, const char *text)
 {
     size_t length = strcspn(text, ":");
     enum family family = (enum family)look_up(families, text, length);
     if (family == NO_FAMILY || !text[length])
         return false;
 
-    char *copy = memcpy(cli_alloc(strlen(text) + 1, 1), text, strlen(text));
+    char *copy = copy_text(text);
     char *rest = copy + length + 1;
     uint32_t size = parse_count(text, strsep(&rest, ","));
     uint32_t values[SETTINGS] = {0};
@@ -170,18 +196,7 @@ bool topology_from_name(struct topology *topology, const char *text)
         parse_setting(values, text, family, strsep(&rest, ","));
     free(copy);
 
-    *topology = (struct topology){0};
-    struct twill_topo_config config = shape(text, family, size, values);
-    enum twill_topo_error error = twill_topo_init(&topology->topo, config);
-    if (error == TWILL_TOPO_ERR_GROUPS)
-        cli_refuse("%s: groups less one must divide the %u global links of a group", text,
-                   config.spines * config.spine_uplinks);
-    if (error)
-        cli_refuse("%s: %s", text, twill_topo_strerror(error));
-    if (topology->topo.hosts + topology->topo.switches > TOPOLOGY_MAX_NODES)
-        cli_refuse("%s: %u nodes are over the limit of %d", text, topology->topo.hosts + topology->topo.switches,
-                   TOPOLOGY_MAX_NODES);
-    name_nodes(topology);
+    topology_from_config(topology, text, shape(text, family, size, values));
     return true;
 }
 
@@ -287,53 +302,80 @@ static void plug_cables(struct topology *topology, const struct netfile_node *re
             twill_topo_connect(&topology->topo, end->node, port, peer,
                                end->peer_port - topology->nodes[peer].port_offset);
         topology->links[twill_topo_link_index(&topology->topo, end->node, port)] =
-            (struct topology_link){end->width, end->speed, end->width * end->lane_gbps};
+            (struct topology_link){.width = end->width, .speed = end->speed, .gbps = end->width * end->lane_gbps};
     }
 }
 
-void topology_from_lines(struct topology *topology, struct lines *lines, char *first_line)
+void topology_make_graph(struct topology *topology, const struct lines *lines, struct twill_topo_graph_config config)
 {
-    struct netfile file;
-    netfile_read(&file, lines, first_line);
-    size_t nodes = 0;
-    uint32_t left_out = 0;
-    for (size_t i = 0; i < file.count; i++) {
-        if (is_left_out(&file.nodes[i])) {
-            unplug(&file.nodes[i]);
-            left_out++;
-        } else {
-            nodes += file.nodes[i].is_switch ? 1 : given_or(cabled_ports(&file.nodes[i]), 1);
-        }
-    }
-    if (nodes > TOPOLOGY_MAX_NODES)
-        cli_refuse("%s: %zu nodes are over the limit of %d", lines->name, nodes, TOPOLOGY_MAX_NODES);
-
-    *topology = (struct topology){.nodes = cli_alloc(nodes, sizeof *topology->nodes), .aggregation_nodes = left_out};
-    uint16_t *ports = cli_alloc(nodes, sizeof *ports);
-    struct twill_topo_graph_config config = number_nodes(topology, ports, &file);
     size_t bytes = twill_topo_graph_size(config);
     topology->graph_memory = cli_alloc(bytes, 1);
     enum twill_topo_error error = twill_topo_graph_init(&topology->topo, topology->graph_memory, bytes, config);
     if (error)
         cli_refuse("%s: %s", lines->name, twill_topo_strerror(error));
-
     topology->links = cli_alloc(topology->topo.links, sizeof *topology->links);
-    for (size_t i = 0; i < file.count; i++)
-        plug_cables(topology, &file.nodes[i]);
+}
+
+static void from_records(struct topology *topology, const struct lines *lines, struct netfile *file)
+{
+    size_t nodes = 0;
+    for (size_t i = 0; i < file->count; i++) {
+        if (is_left_out(&file->nodes[i])) {
+            unplug(&file->nodes[i]);
+            topology->aggregation_nodes++;
+        } else {
+            nodes += file->nodes[i].is_switch ? 1 : given_or(cabled_ports(&file->nodes[i]), 1);
+        }
+    }
+    if (nodes > TOPOLOGY_MAX_NODES)
+        cli_refuse("%s: %zu nodes are over the limit of %d", lines->name, nodes, TOPOLOGY_MAX_NODES);
+
+    topology->nodes = cli_alloc(nodes, sizeof *topology->nodes);
+    uint16_t *ports = cli_alloc(nodes, sizeof *ports);
+    topology_make_graph(topology, lines, number_nodes(topology, ports, file));
+    for (size_t i = 0; i < file->count; i++)
+        plug_cables(topology, &file->nodes[i]);
     free(ports);
-    netfile_free(&file);
+    netfile_free(file);
+}
+
+/* The first line that any format knows decides. A prompt or a title may come before it. */
+static void from_lines(struct topology *topology, struct lines *lines)
+{
+    struct netfile file = {0};
+    for (char *line; (line = lines_next_raw(lines));) {
+        void (*read)(struct topology *, struct lines *, char *) = slurmfile_begins(line)  ? slurmfile_read
+                                                                  : tierfile_begins(line) ? tierfile_read
+                                                                  : linkfile_begins(line) ? linkfile_read
+                                                                                          : NULL;
+        if (portlist_begins(line) || netfile_begins(line)) {
+            (portlist_begins(line) ? portlist_read : netfile_read)(&file, lines, line);
+            from_records(topology, lines, &file);
+            return;
+        }
+        if (read) {
+            netfile_warn(&file, lines, NETFILE_SKIPPED);
+            read(topology, lines, line);
+            return;
+        }
+        if (!netfile_is_remark(line))
+            netfile_doubt(&file, lines->number);
+    }
+    cli_refuse("%s: not a topology in any of these formats:\n" TOPOLOGY_FORMATS, lines->name);
 }
 
 void topology_load(struct topology *topology, const char *name_or_path)
 {
-    if (topology_from_name(topology, name_or_path))
+    *topology = (struct topology){0};
+    if (from_name(topology, name_or_path))
         return;
     if (strcmp(name_or_path, "-") != 0 && !strpbrk(name_or_path, "/.") && access(name_or_path, F_OK) != 0)
         cli_refuse("%s: no such file, and not one of star:N, leafspine:K, fattree:K, rail:K, dragonfly+:K",
                    name_or_path);
     struct lines lines;
     lines_open(&lines, name_or_path, TOPOLOGY_MAX_FILE_BYTES);
-    topology_from_lines(topology, &lines, NULL);
+    topology->is_from_file = true;
+    from_lines(topology, &lines);
     lines_close(&lines);
 }
 
@@ -343,6 +385,7 @@ void topology_free(struct topology *topology)
         free(topology->nodes[node].name);
     free(topology->nodes);
     free(topology->links);
+    free(topology->node_of_number);
     free(topology->graph_memory);
 }
 

@@ -6,12 +6,12 @@
 
 static bool same_rate(struct topology_link a, struct topology_link b)
 {
-    return a.width == b.width && a.speed == b.speed;
+    return a.width == b.width && a.speed == b.speed && !(a.gbps < b.gbps || a.gbps > b.gbps);
 }
 
 static bool slower(struct topology_link a, struct topology_link b)
 {
-    return a.speed && b.speed ? a.gbps < b.gbps : a.width < b.width;
+    return a.gbps > 0 && b.gbps > 0 ? a.gbps < b.gbps : a.width < b.width;
 }
 
 static int compare_rates(const void *left, const void *right)
@@ -28,6 +28,8 @@ static struct cable describe(const struct topology *topology, struct twill_topo_
     const struct twill_topo *topo = &topology->topo;
     struct cable cable = {.ends = {here, there},
                           .class = here.node < topo->hosts ? CABLE_TO_HOST : CABLE_BETWEEN_SWITCHES};
+    if (topology->nodes[here.node].is_scale_up || topology->nodes[there.node].is_scale_up)
+        cable.class = CABLE_IN_SERVER;
     for (int end = 0; topology->links && end < 2; end++)
         cable.rates[end] = topology->links[twill_topo_link_index(topo, cable.ends[end].node, cable.ends[end].port)];
     cable.rate = cable.rates[slower(cable.rates[1], cable.rates[0])];
@@ -81,8 +83,8 @@ void cables_judge(struct cables *cables, const struct topology *topology)
     }
     if (cables->rate_count > 0)
         qsort(cables->rates, cables->rate_count, sizeof *cables->rates, compare_rates);
-    find_usual(cables, CABLE_TO_HOST);
-    find_usual(cables, CABLE_BETWEEN_SWITCHES);
+    for (enum cable_class class = 0; class < CABLE_CLASSES; class ++)
+        find_usual(cables, class);
     for (uint32_t i = 0; i < cables->count; i++)
         cables->all[i].fault = fault_of(cables, &cables->all[i]);
 }

@@ -15,6 +15,7 @@ enum cable_fault {
 enum cable_class {
     CABLE_TO_HOST,
     CABLE_BETWEEN_SWITCHES,
+    CABLE_IN_SERVER,
     CABLE_CLASSES
 };
 

@@ -1,7 +1,6 @@
 /* fabriccheck: the routes, link loads and credit loops of a fabric. */
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "common/cli.h"
 #include "common/outfile.h"
@@ -23,8 +22,9 @@ static const char help[] =
     "credit loops. The default is fattree:8; the limits are 300,000 hosts, 2^33 for switches times hosts,\n"
     "and 1 GiB for the check.\n"
     "\n"
-    "  --lft FILE      check these forwarding tables, on one lane: OpenSM's opensm-lfts.dump, the output of\n"
-    "                  dump_fts, or lines of a switch's name and its port for each host (2^30 entries at most)\n"
+    "  --lft FILE      check these forwarding tables, on one lane: OpenSM's opensm-lfts.dump or opensm.fdbs,\n"
+    "                  the output of dump_fts or ibroute, or lines of a switch's name and its port for each host\n"
+    "                  (2^30 entries at most)\n"
     "  --routing NAME  otherwise, the routes to compute and check:\n"
     "                    minhop    shortest paths; the default for a file\n"
     "                    updown    up/down, which has no credit loop in any fabric\n"
@@ -41,13 +41,6 @@ struct options {
     uint64_t lanes;
     bool all;
 };
-
-static bool same_file(const char *output, const char *input)
-{
-    struct stat a, b;
-    return input && strcmp(output, "-") != 0 && !stat(output, &a) && S_ISREG(a.st_mode) &&
-           !stat(strcmp(input, "-") != 0 ? input : "/dev/stdin", &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
 
 static struct options parse_options(int argc, char **argv)
 {
@@ -68,8 +61,6 @@ static struct options parse_options(int argc, char **argv)
     /* Or else "--svg fabric.topo" would replace that file with a picture of the default. */
     if (options.svg && !options.topology)
         cli_refuse("--svg needs both the file to write and the TOPOLOGY to draw");
-    if (options.svg && (same_file(options.svg, options.topology) || same_file(options.svg, options.lft)))
-        cli_refuse("%s: the picture would replace an input", options.svg);
     if (!options.topology)
         options.topology = "fattree:8";
     return options;
@@ -91,7 +82,7 @@ static enum routing choose_routing(const struct options *options, enum twill_top
     if (routing == ROUTING_TABLES)
         cli_refuse("--routing: '%s' is not minhop, updown, dmodk or adaptive", options->routing);
     if (kind == TWILL_TOPO_GRAPH && (routing == ROUTING_DMODK || routing == ROUTING_ADAPTIVE))
-        cli_refuse("--routing %s needs a named fabric; a file takes minhop or updown", options->routing);
+        cli_refuse("--routing %s needs a named fabric; a graph takes minhop or updown", options->routing);
     return routing;
 }
 
@@ -121,6 +112,21 @@ static void check_size(const struct options *options, const struct twill_topo *t
                    topo->hosts + topo->switches);
 }
 
+/* A graph's routes are those of the network alone, as a named fabric's are. */
+static void plug_scale_up(struct twill_topo *topo, const struct cables *cables, bool plugged)
+{
+    bool has_network = false;
+    for (uint32_t i = 0; i < cables->count; i++)
+        has_network |= cables->all[i].class != CABLE_IN_SERVER;
+    for (uint32_t i = 0; i < cables->count && has_network && topo->config.kind == TWILL_TOPO_GRAPH; i++) {
+        const struct twill_topo_end *ends = cables->all[i].ends;
+        if (cables->all[i].class == CABLE_IN_SERVER && plugged)
+            twill_topo_connect(topo, ends[0].node, ends[0].port, ends[1].node, ends[1].port);
+        else if (cables->all[i].class == CABLE_IN_SERVER)
+            twill_topo_disconnect(topo, ends[0].node, ends[0].port);
+    }
+}
+
 int main(int argc, char **argv)
 {
     struct options options = parse_options(argc, argv);
@@ -145,8 +151,10 @@ int main(int argc, char **argv)
     report_fabric(out, &topology, name);
     report_cables(out, &topology, &cables, survey.limit);
     fflush(out);
+    plug_scale_up(&topology.topo, &cables, false);
     survey_run(&survey);
     report_routes(out, &survey);
+    plug_scale_up(&topology.topo, &cables, true);
     if (picture) {
         draw_svg(picture, name, &survey, &cables);
         outfile_commit(picture);

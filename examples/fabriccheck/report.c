@@ -56,7 +56,10 @@ void report_fabric(FILE *out, const struct topology *topology, const char *name)
 
 static void print_rate(FILE *out, struct topology_link rate)
 {
-    fprintf(out, "%ux%s", rate.width, rate.speed ? rate.speed : "");
+    if (rate.width)
+        fprintf(out, "%ux%s", rate.width, rate.speed ? rate.speed : "");
+    else
+        fprintf(out, rate.gbps > 0 ? "%g Gb/s" : "a rate that the file does not give", rate.gbps);
 }
 
 static void print_faults(FILE *out, const struct topology *topology, const struct cables *cables,
@@ -97,7 +100,8 @@ void report_cables(FILE *out, const struct topology *topology, const struct cabl
     label(out, "Link rates");
     for (uint32_t i = 0; i < cables->rate_count; i++) {
         const struct cable_rate *rate = &cables->rates[i];
-        fprintf(out, "%s%u at ", i ? ", " : "", rate->cables[CABLE_TO_HOST] + rate->cables[CABLE_BETWEEN_SWITCHES]);
+        fprintf(out, "%s%u at ", i ? ", " : "",
+                rate->cables[CABLE_TO_HOST] + rate->cables[CABLE_BETWEEN_SWITCHES] + rate->cables[CABLE_IN_SERVER]);
         print_rate(out, rate->rate);
     }
     fputc('\n', out);
@@ -119,8 +123,11 @@ static void print_routing(FILE *out, const struct survey *survey)
 
     if (survey->routing == ROUTING_ADAPTIVE)
         fputs("  hop counts and loads are those of D-mod-k\n", out);
-    if (survey->topology->topo.config.kind == TWILL_TOPO_RAIL)
+    if (survey->topology->domain_hosts)
         fputs("  hop counts and loads leave out the scale-up links\n", out);
+    if (!tables && survey->topology->is_from_file)
+        fputs("  the loads and loops below are those of twill's routes, not the fabric's own; give those with --lft\n",
+              out);
     if (!tables)
         return;
     fputs("  tables do not show virtual lanes: a routing that relies on them may be safe despite a loop here\n", out);

@@ -33,6 +33,7 @@ struct reader {
     struct address *addresses;  /* by LID */
     uint32_t current;           /* the switch whose table is being read */
     uint64_t entries;
+    bool is_first_row;
 };
 
 static bool starts_with(const char *text, const char *prefix) { return !strncasecmp(text, prefix, strlen(prefix)); }
@@ -92,7 +93,16 @@ static void read_matrix_row(struct reader *reader, struct tables *tables, char *
     } else {
         lines_word(&cursor);
     }
-    begin_table(reader, lookup_name(&reader->switches, name), name);
+    uint32_t node = lookup_name(&reader->switches, name);
+    if (node == TWILL_TOPO_NONE && reader->is_first_row)
+        lines_refuse(
+            &reader->lines,
+            "the topology has no switch %.100s. The tables are of another fabric, or in none of "
+            "these formats: opensm-lfts.dump, opensm.fdbs, the output of dump_fts or ibroute, lines of a switch's "
+            "name and its port for each host",
+            name);
+    reader->is_first_row = false;
+    begin_table(reader, node, name);
 
     uint32_t count = 0;
     cursor[strcspn(cursor, "#")] = '\0';
@@ -141,13 +151,16 @@ static void read_dump_heading(struct reader *reader, struct tables *tables, char
 }
 
 /* 0x0002 001 # Channel Adapter portguid 0x0000000000100001: 'H000'
- * dump_fts puts the note in parentheses, and with -n leaves it out. */
+ * dump_fts puts the note in parentheses, and with -n leaves it out. opensm.fdbs has 0x0002 : 001 : 01 : yes. */
 static void read_dump_entry(struct reader *reader, char *cursor)
 {
     char *word = lines_word(&cursor);
     uint64_t lid;
     if (!parse_unsigned(word, &lid) || lid >= UNICAST_LIDS)
         lines_refuse(&reader->lines, "'%.20s' is not a unicast LID", word);
+    cursor += strspn(cursor, " :");
+    if (starts_with(cursor, "UNREACHABLE"))
+        return;
     uint16_t port = parse_port(reader, lines_word(&cursor));
     struct address *address = &reader->addresses[lid];
     if (!address->description) {
@@ -166,7 +179,21 @@ static void read_dump_entry(struct reader *reader, char *cursor)
     address->ports[reader->current] = port;
 }
 
-static bool is_heading(const char *line) { return starts_with(line, "Unicast lids"); }
+/* dump_ucast_routes: Switch 0x0000000000200000, where older versions have __osm_ucast_mgr_dump_tables. */
+static bool is_fdbs_heading(const char *line) { return strcasestr(line, "dump") && strcasestr(line, ": Switch 0x"); }
+
+static void read_fdbs_heading(struct reader *reader, struct tables *tables, const char *line)
+{
+    uint64_t guid = guid_after(line, ": Switch ");
+    char name[32];
+    snprintf(name, sizeof name, "0x%016llx", (unsigned long long)guid);
+    if (!reader->switches.has_guids)
+        lines_refuse(&reader->lines, "opensm.fdbs knows switches only by their GUIDs, which this topology lacks");
+    tables->format = "opensm.fdbs";
+    begin_table(reader, lookup_guid(&reader->switches, guid), name);
+}
+
+static bool is_heading(const char *line) { return starts_with(line, "Unicast lids") || is_fdbs_heading(line); }
 
 /* As in "src/query_smp.c:195; umad ...". A switch's name, such as "MF0;leaf.c:MQM8700/U1", is not one. */
 static bool cites_source_line(const char *line)
@@ -185,10 +212,14 @@ static bool is_remark(const char *line)
 static void read_dump(struct reader *reader, struct tables *tables, char *line)
 {
     reader->addresses = cli_alloc(UNICAST_LIDS, sizeof *reader->addresses);
-    bool open = false;
+    bool open = false, has_counts = !is_fdbs_heading(line);
+    unsigned long failures = 0, first_failure = 0;
     for (; line; line = lines_next_raw(&reader->lines)) {
         if (is_heading(line)) {
-            read_dump_heading(reader, tables, line);
+            if (is_fdbs_heading(line))
+                read_fdbs_heading(reader, tables, line);
+            else
+                read_dump_heading(reader, tables, line);
             progress_show("reading tables", (double)reader->lines.number, 0);
             open = true;
         } else if (starts_with(line, "0x")) {
@@ -197,12 +228,18 @@ static void read_dump(struct reader *reader, struct tables *tables, char *line)
             read_dump_entry(reader, line);
         } else if (strcasestr(line, "lids dumped")) {
             open = false;
+        } else if (strstr(line, "iberror:")) { /* in the place of a table's count, or of a whole table */
+            first_failure = failures++ ? first_failure : reader->lines.number;
+            open = false;
         } else if (!is_remark(line) && !starts_with(line, "Lid ") && !starts_with(line, "Port ")) {
             lines_refuse(&reader->lines, "expected 'Unicast lids' or an entry at '%.30s'", line);
         }
     }
     progress_clear();
-    if (open)
+    if (failures)
+        cli_warn("%s: line %lu: the tool reported an error (%lu in all), so a table may lack entries",
+                 reader->lines.name, first_failure, failures);
+    if (open && has_counts)
         cli_warn("%s: the last table has no 'lids dumped' line; is the file cut short?", reader->lines.name);
 }
 
@@ -299,7 +336,7 @@ static void match_addresses(struct reader *reader, struct tables *tables)
 static char *next_content(struct lines *lines)
 {
     char *line = lines_next_raw(lines);
-    while (line && is_remark(line))
+    while (line && (is_remark(line) || strstr(line, "iberror:")))
         line = lines_next_raw(lines);
     return line;
 }
@@ -324,6 +361,7 @@ void tables_read(struct tables *tables, const struct topology *topology, const c
     lookup_init(&reader.hosts, topology, 0, topo->hosts);
     lookup_init(&reader.switches, topology, topo->hosts, topo->switches);
     lines_open(&reader.lines, path, 0);
+    reader.is_first_row = true;
     *tables =
         (struct tables){.format = "matrix", .columns = cli_alloc(topo->hosts + UNICAST_LIDS, sizeof *tables->columns)};
 

@@ -9,6 +9,7 @@
 #include "page.h"
 #include "parameters.h"
 #include "sim.h"
+#include "unheeded.h"
 
 static void commit(FILE *file)
 {
@@ -86,6 +87,7 @@ int main(int argc, char **argv)
     network_load(&network, &options);
     traffic_load(&traffic, &network, &options);
     struct models models = models_make(&options, &network, &traffic);
+    unheeded_warn(&options, &network, &models);
 
     struct study study = {.options = &options, .network = &network, .traffic = &traffic, .count = models.count};
     bool passed = options.list_parameters || run_study(&study, &models, argc, argv);

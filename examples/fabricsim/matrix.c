@@ -1,49 +1,29 @@
 #include "matrix.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "common/cli.h"
+#include "flowfile.h"
 #include "memory.h"
 
 enum {
     MAX_TRIGGER_ID = 1 << 24
 };
 
+static const char *const matrix_keys[] = {"Connections", "trigger", "failure", "Nodes", "Triggers", "Failures", NULL};
+
 struct reader {
     struct traffic *traffic;
     struct network *network;
+    const struct options *options;
     struct lines lines;
     struct where where;
     uint32_t first_flow, first_trigger; /* those before are of other files */
     uint64_t connections;               /* as the file counts them, or NOT_GIVEN */
 };
-
-static void read_flow_file(struct reader *reader, char *line)
-{
-    struct where where = reader->where;
-    uint64_t count = value_count(where, "the count of flows", line, 0, 1e15);
-    traffic_expect(reader->traffic, where, (double)count);
-    for (uint64_t i = 0; i < count; i++) {
-        line = lines_next(&reader->lines);
-        if (!line)
-            refuse_at(where, "the file ends after %.0f of its %.0f flows", (double)i, (double)count);
-        char *words[6];
-        if (split_words(line, words, 6) != 6)
-            refuse_at(where, "a flow is SRC DST PRIORITY PORT BYTES START_SECONDS");
-        struct flow_plan flow = {.source = network_host(reader->network, where, words[0])};
-        flow.destination = network_host(reader->network, where, words[1]);
-        flow.service_level = (uint8_t)value_count(where, "the priority", words[2], 0, 15);
-        value_count(where, "the port", words[3], 0, 4e9);
-        flow.bytes = value_count(where, "the size", words[4], 1, MAX_FLOW_BYTES);
-        flow.start_ps = us_to_ps(1e6 * value_real(where, "the start", words[5], 0, MAX_TIME_US / 1e6));
-        traffic_add(reader->traffic, reader->network, where, flow);
-    }
-    /* Those simulators stop here too, and their samples rely on it. */
-    if (lines_next(&reader->lines))
-        cli_warn("%s: ignoring line %lu and the rest, after the %.0f flows that the first line counts",
-                 reader->lines.name, reader->lines.number, (double)count);
-}
 
 static uint32_t trigger_named(struct reader *reader, const char *text)
 {
@@ -63,6 +43,15 @@ static void wait_for(struct traffic *traffic, struct trigger *trigger)
     else
         trigger->first_waiting = traffic->flow_count;
     trigger->last_waiting = traffic->flow_count;
+}
+
+/* In htsim a flow of size 0 never ends. */
+static uint64_t size_of_connection(const struct reader *reader, const char *text)
+{
+    uint64_t bytes = value_count(reader->where, "size", text, 0, MAX_FLOW_BYTES);
+    if (!bytes && reader->options->until_us < 0 && !reader->options->list_parameters)
+        refuse_at(reader->where, "a flow of size 0 never ends, so the run needs --until-us");
+    return bytes ? bytes : (uint64_t)MAX_FLOW_BYTES;
 }
 
 static void read_connection(struct reader *reader, char *source, char *arrow)
@@ -85,10 +74,12 @@ static void read_connection(struct reader *reader, char *source, char *arrow)
     flow.destination = network_host(reader->network, where, lines_word(&rest));
     uint32_t trigger = 0;
     for (char *key; (key = lines_word(&rest)) != NULL;) {
+        if (!strcasecmp(key, "msg") && !isdigit((unsigned char)rest[strspn(rest, " ")])) /* its number is optional */
+            continue;
         const char *value = lines_word(&rest);
         switch (value_choice(where, key, keys)) {
         case START: flow.start_ps = us_to_ps(value_real(where, "start", value, 0, MAX_TIME_US)); break;
-        case SIZE: flow.bytes = value_count(where, "size", value, 1, MAX_FLOW_BYTES); break;
+        case SIZE: flow.bytes = size_of_connection(reader, value); break;
         case TRIGGER: trigger = trigger_named(reader, value); break;
         case SENT: flow.on_sent = trigger_named(reader, value); break;
         case RECEIVED: flow.on_received = trigger_named(reader, value); break;
@@ -152,29 +143,46 @@ static void read_failure(struct reader *reader, char *rest)
     network_add_failure(reader->network, end, 0);
 }
 
+static void check_nodes(const struct reader *reader, uint64_t nodes)
+{
+    uint32_t hosts = reader->network->topology.topo.hosts;
+    if (nodes != hosts)
+        cli_warn("%s: line %lu: the matrix is for %.0f nodes, and runs on the %u hosts of %s; see --topology",
+                 reader->lines.name, reader->lines.number, (double)nodes, hosts, reader->options->topology);
+}
+
 static void read_matrix_line(struct reader *reader, char *line)
 {
     enum key {
         CONNECTIONS,
         TRIGGER,
-        FAILURE
+        FAILURE,
+        NODES
     };
-    static const char *const keys[] = {"Connections", "trigger", "failure", "Nodes", "Triggers", "Failures", NULL};
     char *arrow = strstr(line, "->");
     if (arrow) {
         read_connection(reader, line, arrow);
         return;
     }
     const char *key = lines_word(&line);
-    switch (value_choice(reader->where, key, keys)) {
+    switch (value_choice(reader->where, key, matrix_keys)) {
     case CONNECTIONS:
         reader->connections = value_count(reader->where, key, line + strspn(line, " "), 0, 1e15);
         traffic_expect(reader->traffic, reader->where, (double)reader->connections);
         break;
     case TRIGGER: read_trigger(reader, line); break;
     case FAILURE: read_failure(reader, line); break;
+    case NODES: check_nodes(reader, value_count(reader->where, key, line + strspn(line, " "), 0, 1e15)); break;
     default: value_count(reader->where, key, line + strspn(line, " "), 0, 1e15);
     }
+}
+
+static bool is_matrix_heading(const char *line)
+{
+    for (const char *const *key = matrix_keys; *key; key++)
+        if (!strncasecmp(line, *key, strlen(*key)))
+            return true;
+    return false;
 }
 
 static void need_defined(const struct reader *reader, uint32_t index)
@@ -198,10 +206,30 @@ static void check_matrix(const struct reader *reader)
             need_defined(reader, i);
 }
 
-void matrix_read(struct traffic *traffic, struct network *network, const char *path)
+const char *matrix_topology(const char *path)
+{
+    static char name[32];
+    struct stat status;
+    if (!strcmp(path, "-") || stat(path, &status) || !S_ISREG(status.st_mode)) /* it could not be read again */
+        return NULL;
+    struct lines lines;
+    uint64_t nodes = 0, radix = 2;
+    lines_open(&lines, path, MAX_TRAFFIC_FILE_BYTES);
+    for (char *line; (line = lines_next(&lines)) && isalpha((unsigned char)*line) && !nodes;)
+        if (!strcasecmp(lines_word(&line), "Nodes") && !parse_unsigned(line + strspn(line, " "), &nodes))
+            break;
+    lines_close(&lines);
+    while (radix < 256 && radix * radix * radix / 4 < nodes)
+        radix += 2;
+    snprintf(name, sizeof name, "fattree:%u", (unsigned)radix);
+    return radix * radix * radix / 4 == nodes ? name : NULL;
+}
+
+void matrix_read(struct traffic *traffic, struct network *network, const struct options *options, const char *path)
 {
     struct reader reader = {.traffic = traffic,
                             .network = network,
+                            .options = options,
                             .where = {.lines = &reader.lines},
                             .first_flow = traffic->flow_count,
                             .first_trigger = traffic->trigger_count,
@@ -211,8 +239,12 @@ void matrix_read(struct traffic *traffic, struct network *network, const char *p
     if (!line)
         cli_refuse("%s: the file is empty", reader.lines.name);
     if (*line >= '0' && *line <= '9' && !strstr(line, "->")) {
-        read_flow_file(&reader, line);
+        flowfile_read(traffic, network, options, &reader.lines, line);
     } else {
+        if (!strstr(line, "->") && !is_matrix_heading(line))
+            refuse_at(reader.where,
+                      "neither a connection matrix of htsim, which begins with Nodes or Connections, nor a flow "
+                      "file of the HPCC, SimAI, ConWeave or DCQCN simulator, which begins with a count");
         for (; line; line = lines_next(&reader.lines))
             read_matrix_line(&reader, line);
         check_matrix(&reader);

@@ -9,6 +9,9 @@
 
 #include "traffic.h"
 
-void matrix_read(struct traffic *traffic, struct network *network, const char *path);
+void matrix_read(struct traffic *traffic, struct network *network, const struct options *options, const char *path);
+
+/* The name of the fat tree that has the matrix's count of Nodes, as htsim would build it; or NULL. */
+const char *matrix_topology(const char *path);
 
 #endif

@@ -3,16 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "common/cli.h"
-#include "linkfile.h"
 #include "memory.h"
 
 enum {
     MAX_WIRES = 4096,
     SCALE_UP_TIMES = 8,
     PORT_BYTES = 192 /* the least that a run takes for each */
+};
+
+/* A cable's end before the options apply. What the input does not say is negative. */
+struct link_facts {
+    double gbps, ns, loss;
+    bool scale_up;
 };
 
 static uint32_t node_count(const struct network *network)
@@ -36,7 +40,7 @@ static uint32_t find_node(const struct network *network, const char *text)
     if (parse_unsigned(text, &number)) {
         if (number >= node_count(network))
             return TWILL_TOPO_NONE;
-        return network->node_of_number ? network->node_of_number[number] : (uint32_t)number;
+        return network->topology.node_of_number ? network->topology.node_of_number[number] : (uint32_t)number;
     }
     for (uint32_t node = 0; node < node_count(network); node++)
         if (is_named(&network->topology.nodes[node], text))
@@ -73,47 +77,18 @@ struct twill_topo_end network_cable(const struct network *network, struct where 
     refuse_at(where, "no cable joins %s and %s", network_name(network, nodes[0]), network_name(network, nodes[1]));
 }
 
-static struct link_facts *facts_of_topology(struct network *network)
+static struct link_facts *facts_of_topology(const struct topology *topology)
 {
-    const struct topology *topology = &network->topology;
     const struct twill_topo *topo = &topology->topo;
     memory_expect((double)topo->links * PORT_BYTES, "its ports");
     struct link_facts *facts = memory_alloc(topo->links, sizeof *facts, "its links");
-    for (uint32_t link = 0; link < topo->links; link++) {
-        double gbps = topology->links ? topology->links[link].gbps : 0;
-        facts[link] = (struct link_facts){gbps > 0 ? gbps : -1, -1, -1, false};
+    for (uint32_t node = 0, link = 0; node < topo->hosts + topo->switches; node++) {
+        for (uint32_t port = 0; port < twill_topo_ports(topo, node); port++, link++) {
+            struct topology_link said = topology->links ? topology->links[link] : (struct topology_link){0};
+            facts[link] = (struct link_facts){said.gbps > 0 ? said.gbps : -1, said.has_ns ? said.ns : -1, said.loss,
+                                              topology->nodes[node].is_scale_up};
+        }
     }
-    if (topo->config.kind == TWILL_TOPO_RAIL) {
-        network->domain_hosts = topo->config.leaves;
-        for (uint32_t host = 0; host < topo->hosts; host++)
-            facts[twill_topo_link_index(topo, host, 1)].scale_up = true;
-    }
-    return facts;
-}
-
-static struct link_facts *read_topology(struct network *network, const char *name)
-{
-    if (strcmp(name, "-") != 0 && access(name, F_OK) != 0) {
-        topology_load(&network->topology, name);
-        return facts_of_topology(network);
-    }
-    if (topology_from_name(&network->topology, name))
-        return facts_of_topology(network);
-
-    struct lines lines;
-    lines_open(&lines, name, TOPOLOGY_MAX_FILE_BYTES);
-    char *line = lines_next_raw(&lines); /* ibnetdiscover puts facts into comments */
-    while (line && strchr("#/", *line))
-        line = lines_next_raw(&lines);
-    struct link_facts *facts;
-    if (line && *line >= '0' && *line <= '9') {
-        line[strcspn(line, "#/")] = '\0';
-        facts = linkfile_read(network, &lines, line);
-    } else {
-        topology_from_lines(&network->topology, &lines, line);
-        facts = facts_of_topology(network);
-    }
-    lines_close(&lines);
     return facts;
 }
 
@@ -145,7 +120,7 @@ static struct link_facts settle(const struct options *options, struct link_facts
 static void apply_options(const struct network *network, struct link_facts *facts, const struct options *options)
 {
     const struct twill_topo *topo = &network->topology.topo;
-    if (!network->domain_hosts && (options->scale_up_gbps >= 0 || options->scale_up_ns >= 0))
+    if (!network->topology.domain_hosts && (options->scale_up_gbps >= 0 || options->scale_up_ns >= 0))
         cli_refuse("%s has no scale-up links; rail:K and SimAI's files do", options->topology);
     for (struct twill_topo_end end = {0, 0}; end.node < node_count(network); end.node++) {
         for (end.port = 0; end.port < twill_topo_ports(topo, end.node); end.port++) {
@@ -208,7 +183,8 @@ static void make_wires(struct network *network, const struct link_facts *facts, 
             uint32_t peer = twill_topo_peer(topo, node, port).node;
             if (peer == TWILL_TOPO_NONE)
                 continue;
-            double ns = facts[link].ns + (peer >= topo->hosts ? switch_ns : 0);
+            double ns = facts[link].ns +
+                        (peer >= topo->hosts ? real_or(switch_ns, network->topology.nodes[peer].latency_ns) : 0);
             struct wire wire = {(uint64_t)(facts[link].gbps * 1e9 + 0.5), us_to_ps(ns / 1000), facts[link].loss};
             network->wire_of_link[link] = wire_index(network, wire);
         }
@@ -252,13 +228,14 @@ static void apply_fail_option(struct network *network, const char *text)
 void network_load(struct network *network, const struct options *options)
 {
     *network = (struct network){0};
-    struct link_facts *facts = read_topology(network, options->topology);
+    topology_load(&network->topology, options->topology);
+    struct link_facts *facts = facts_of_topology(&network->topology);
     if (network->topology.topo.hosts < 2 || network->topology.topo.cables == 0)
         cli_refuse("%s: a fabric needs two hosts and a cable", options->topology);
     apply_options(network, facts, options);
     for (size_t i = 0; i < options->links.count; i++)
         apply_link_option(network, facts, options->links.items[i]);
-    make_wires(network, facts, options->switch_ns);
+    make_wires(network, facts, cli_given("--switch-ns") ? options->switch_ns : -1);
     memory_free(facts);
     for (size_t i = 0; i < options->failures.count; i++)
         apply_fail_option(network, options->failures.items[i]);
@@ -270,6 +247,4 @@ void network_free(struct network *network)
     memory_free(network->wires);
     memory_free(network->wire_of_link);
     memory_free(network->failures);
-    memory_free(network->number_of_node);
-    memory_free(network->node_of_number);
 }

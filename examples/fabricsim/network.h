@@ -3,8 +3,8 @@
 #define FABRICSIM_NETWORK_H
 
 #include "common/topology.h"
+#include "common/values.h"
 #include "options.h"
-#include "values.h"
 
 /* Links that are alike share one of these. */
 struct wire {
@@ -18,12 +18,6 @@ struct failure {
     uint64_t time_ps;
 };
 
-/* A cable's end before the options apply. What the input does not say is negative. */
-struct link_facts {
-    double gbps, ns, loss;
-    bool scale_up;
-};
-
 struct network {
     struct topology topology;
     struct wire *wires;
@@ -31,10 +25,6 @@ struct network {
     uint16_t *wire_of_link;
     struct failure *failures;
     uint32_t failure_count;
-    uint32_t domain_hosts; /* in a server with scale-up links; 0 if there are none */
-
-    /* Where a file numbers its nodes, users mean those numbers. Otherwise both are NULL. */
-    uint32_t *number_of_node, *node_of_number;
 };
 
 void network_load(struct network *network, const struct options *options);
@@ -48,7 +38,7 @@ struct twill_topo_end network_cable(const struct network *network, struct where 
 
 static inline uint32_t network_number(const struct network *network, uint32_t node)
 {
-    return network->number_of_node ? network->number_of_node[node] : node;
+    return network->topology.node_of_number ? network->topology.nodes[node].number : node;
 }
 
 static inline const char *network_name(const struct network *network, uint32_t node)

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "common/cli.h"
-#include "common/topology.h"
-#include "values.h"
+#include "common/values.h"
+#include "matrix.h"
 
 /* In two parts, since C promises no longer string. */
 static const char help_start[] =
@@ -15,11 +15,12 @@ static const char help_start[] =
     "Exit status 1: a deadlock, or a flow that could not finish. Sizes may end in k, M, G, Ki, Mi or Gi.\n"
     "\n"
     "Fabric\n"
-    "  --topology TOPOLOGY   see below (fattree:8; star:17 if no traffic is given)\n"
+    "  --topology TOPOLOGY   see below (the fat tree that a matrix is for, or fattree:8; star:17 if no traffic is "
+    "given)\n"
     "  --link-gbps X         of every link (the file's, or 100)\n"
     "  --hop-ns X            of every link (the file's, or 1000)\n"
     "  --loss P              the share of packets that every link corrupts (the file's, or 0)\n"
-    "  --switch-ns X         in each switch (0)\n"
+    "  --switch-ns X         in each switch (the file's, or 0)\n"
     "  --fabric-gbps X       of the links between switches\n"
     "  --scale-up-gbps X     of the links inside a server (the file's, or 8 times the others); also --scale-up-ns X\n"
     "  --link A,B,SETTING... gbps=X, ns=X or loss=P, for the cables between two nodes\n"
@@ -46,7 +47,9 @@ static const char help_start[] =
 
 static const char help_end[] =
     "Traffic, in any number and mix\n"
-    "  --matrix FILE         a connection matrix of htsim, or a flow file of the HPCC or SimAI simulator\n"
+    "  --matrix FILE         a connection matrix of htsim, or a flow file of the HPCC, SimAI, ConWeave or DCQCN "
+    "simulator\n"
+    "  --flow-columns HOW    bytes or packets: what a flow file of six columns counts, where its numbers do not tell\n"
     "  --traffic PATTERN     with settings after commas; all take bytes=N (2M), start_us=X, sl=N and hosts=FIRST-LAST\n"
     "      flow:SRC-DST      flows=N\n"
     "      incast:SENDERS    to=HOST, flows=N from each sender\n"
@@ -65,15 +68,26 @@ static const char help_end[] =
     "  --seed N              (1)\n"
     "  --memory-mb N         refuse a run that needs more (three quarters of what there is)\n"
     "  --speed               print the simulator's own speed and memory on standard error\n"
-    "\n" TOPOLOGY_HELP "A topology file of the HPCC or SimAI simulator will do too.\n";
+    "\n" TOPOLOGY_HELP;
 
 static bool take_text(const char *name, struct texts *texts)
 {
     const char *text;
-    if (!cli_text(name, &text))
+    if (!cli_repeatable(name, &text))
         return false;
     texts->items = cli_resize(texts->items, texts->count + 1, sizeof *texts->items);
     texts->items[texts->count++] = text;
+    return true;
+}
+
+static bool take_algorithms(struct options *options)
+{
+    const char *text;
+    if (!cli_repeatable("--cc", &text))
+        return false;
+    size_t length = options->algorithms ? strlen(options->algorithms) : 0;
+    options->algorithms = cli_resize(options->algorithms, length + strlen(text) + 2, 1);
+    sprintf(options->algorithms + length, "%s%s", length ? "," : "", text);
     return true;
 }
 
@@ -112,7 +126,7 @@ static bool take_switches(struct options *options)
 
 static bool take_hosts(struct options *options)
 {
-    return cli_text("--cc", &options->algorithms) || take_text("--set", &options->settings) ||
+    return take_algorithms(options) || take_text("--set", &options->settings) ||
            cli_flag("--parameters", &options->list_parameters) ||
            take_count("--payload-bytes", &options->payload_bytes, 256, 64000) ||
            take_count("--header-bytes", &options->header_bytes, 1, 1024) ||
@@ -121,7 +135,7 @@ static bool take_hosts(struct options *options)
            take_count("--window-packets", &options->window_packets, 64, 1 << 22) ||
            cli_real("--timeout-us", &options->timeout_us, 0, 1e8) ||
            cli_real("--reorder-us", &options->reorder_us, 0, 1e8) || take_text("--matrix", &options->matrices) ||
-           take_text("--traffic", &options->patterns);
+           take_text("--traffic", &options->patterns) || cli_text("--flow-columns", &options->flow_columns);
 }
 
 static bool take_output(struct options *options)
@@ -153,14 +167,17 @@ void options_read(struct options *options, int argc, char **argv)
 
     bool has_traffic = options->patterns.count || options->matrices.count;
     bool has_csv = options->flows_path || options->trace_path || options->ports_path;
+    if (!options->topology && options->matrices.count)
+        options->topology = matrix_topology(options->matrices.items[0]);
     if (!options->topology)
         options->topology = has_traffic ? "fattree:8" : "star:17";
     if (!options->algorithms)
-        options->algorithms = has_traffic || has_csv ? "nscc" : "all";
+        options->algorithms = copy_text(has_traffic || has_csv ? "nscc" : "all");
 }
 
 void options_free(struct options *options)
 {
+    free(options->algorithms);
     free(options->links.items);
     free(options->failures.items);
     free(options->settings.items);

@@ -6,11 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/topology.h"
+
 /* A count that was not given. A real number that was not given is negative, and a text NULL. */
 #define NOT_GIVEN UINT64_MAX
 
-#define MAX_GBPS 100000.0
-#define MAX_HOP_NS 1e7
+#define MAX_GBPS TOPOLOGY_MAX_GBPS
+#define MAX_HOP_NS TOPOLOGY_MAX_NS
 #define MAX_TIME_US 1e12
 #define MAX_FLOW_BYTES 1e15
 
@@ -32,12 +34,13 @@ struct options {
     uint64_t lanes, buffer_bytes, xoff_bytes, credit_bytes;
     double pfc_share;
 
-    const char *algorithms;
+    char *algorithms; /* with commas between */
     struct texts settings;
     uint64_t payload_bytes, header_bytes, ack_packet_bytes, window_packets, base_rtt_ns;
     double timeout_us, reorder_us;
 
     struct texts patterns, matrices;
+    const char *flow_columns;
 
     const char *flows_path, *trace_path, *ports_path, *report_path, *watch;
     double sample_us, queue_window_us, until_us;

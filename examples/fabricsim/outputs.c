@@ -2,12 +2,11 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "common/cli.h"
 #include "common/outfile.h"
-#include "values.h"
+#include "common/values.h"
 
 static bool is_discarded(const char *path) { return !strcmp(path, "/dev/null"); }
 
@@ -45,34 +44,16 @@ FILE *outputs_open_csv(const char *path, const struct models *models, size_t ind
     return file;
 }
 
-static void spare(const char *output, const char *input)
+/* The other inputs have been read by now, but a controller's file went to the compiler. */
+static void note_controllers(const struct options *options)
 {
-    struct stat written, read;
-    if (input && strcmp(output, "-") != 0 && !stat(output, &written) && S_ISREG(written.st_mode) &&
-        !stat(strcmp(input, "-") != 0 ? input : "/dev/stdin", &read) && written.st_dev == read.st_dev &&
-        written.st_ino == read.st_ino)
-        cli_refuse("%s: the output would replace an input", output);
-}
-
-static void spare_inputs(const char *output, const struct options *options)
-{
-    spare(output, options->topology);
-    spare(output, options->qos);
-    for (size_t i = 0; i < options->matrices.count; i++)
-        spare(output, options->matrices.items[i]);
-    for (size_t i = 0; i < options->patterns.count; i++) {
-        char *copy = copy_text(options->patterns.items[i]), *rest = copy, *sizes = strsep(&rest, ",");
-        if (!strcasecmp(strsep(&sizes, ":"), "poisson"))
-            spare(output, sizes);
-        free(copy);
-    }
     char *copy = copy_text(options->algorithms);
     for (char *rest = copy; rest;) {
         char *name = strsep(&rest, ","), *file_end = strstr(name, ".c:");
         if (file_end)
             file_end[2] = '\0';
         if (strchr(name, '.'))
-            spare(output, name);
+            cli_note_input(name);
     }
     free(copy);
 }
@@ -85,6 +66,7 @@ static bool go_to_one_place(const char *a, const char *b)
 void outputs_check(const struct options *options, const struct models *models)
 {
     const char *csvs[] = {options->flows_path, options->trace_path, options->ports_path};
+    note_controllers(options);
     for (size_t i = 0; i < sizeof csvs / sizeof *csvs; i++) {
         bool is_shared = go_to_one_place(csvs[i], options->report_path);
         for (size_t j = 0; j < i; j++)
@@ -93,12 +75,10 @@ void outputs_check(const struct options *options, const struct models *models)
             cli_refuse("two outputs would both go to %s", csvs[i]);
         for (size_t index = 0; csvs[i] && index < models->count; index++) {
             char *name = csv_path(csvs[i], models, index);
-            spare_inputs(name, options);
+            cli_note_output(name); /* before the first run, and not after it */
             free(name);
         }
     }
-    if (options->report_path)
-        spare_inputs(options->report_path, options);
 }
 
 FILE *outputs_summary_stream(const struct options *options)

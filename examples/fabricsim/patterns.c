@@ -183,7 +183,7 @@ static void add_collective(struct pattern *pattern, enum twill_coll_operation op
     bool in_blocks = operation >= TWILL_COLL_REDUCE_SCATTER && operation <= TWILL_COLL_ALL_TO_ALL;
     uint64_t unit_bytes = (uint64_t)ELEMENT_BYTES * (in_blocks ? config->ranks : 1);
     config->count = operation == TWILL_COLL_BARRIER ? 0 : (pattern->flow.bytes + unit_bytes - 1) / unit_bytes;
-    uint32_t domain_hosts = pattern->network->domain_hosts;
+    uint32_t domain_hosts = pattern->network->topology.domain_hosts;
     config->domain_ranks = domain_hosts && pattern->first_host % domain_hosts == 0 ? domain_hosts : 0;
 
     if (!job.choose) {

@@ -57,7 +57,7 @@ void traffic_load(struct traffic *traffic, struct network *network, const struct
     *traffic = (struct traffic){0};
     struct rng rng = {options->seed};
     for (size_t i = 0; i < options->matrices.count; i++)
-        matrix_read(traffic, network, options->matrices.items[i]);
+        matrix_read(traffic, network, options, options->matrices.items[i]);
     for (size_t i = 0; i < options->patterns.count; i++)
         pattern_add(traffic, network, options->patterns.items[i], &rng);
     if (!options->matrices.count && !options->patterns.count) {

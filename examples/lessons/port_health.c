@@ -1,4 +1,4 @@
-/* Two dumps of one port's counters, as perfquery prints them, turned into rates and a verdict. */
+/* Two dumps of ports' counters, as perfquery prints them, turned into rates and a verdict. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,17 +8,36 @@
 #include "common/cli.h"
 #include "common/lines.h"
 
-static const char help[] = "usage: examples/run port_health [--seconds X] [--link-gbps X] [BEFORE AFTER]\n\n"
-                           "BEFORE and AFTER hold what `perfquery` or `perfquery -x`, or both, printed for one port,\n"
-                           "--seconds apart; each is 1 MiB at most. Without them, a built-in pair is shown.\n"
-                           "--link-gbps is the port's data rate, by default 100.\n"
-                           "Exit status: 0 healthy, 1 not, 2 bad input.\n";
+static const char help[] =
+    "usage: examples/run port_health [--seconds X] [--link-gbps X] [BEFORE AFTER]\n\n"
+    "BEFORE and AFTER hold what `perfquery` or `perfquery -x`, or both, printed for one port or\n"
+    "several, --seconds apart; each is 16 MiB and 4096 ports at most. Without them,\n"
+    "a built-in pair is shown.\n"
+    "--link-gbps is a port's data rate, by default 100.\n"
+    "Exit status: 0 all healthy, 1 not, 2 bad input.\n";
+
+enum {
+    MAX_PORTS = 4096
+};
 
 struct dump {
     struct twill_portstats sample;
     uint8_t bits[TWILL_PORTSTATS_SLOTS]; /* 0: not in the dump */
     char port[64];
 };
+
+struct dumps {
+    struct dump *ports;
+    size_t count;
+};
+
+static struct dump *find_port(const struct dumps *dumps, const char *port)
+{
+    for (size_t i = 0; i < dumps->count; i++)
+        if (!strncasecmp(dumps->ports[i].port, port, sizeof dumps->ports->port - 1))
+            return &dumps->ports[i];
+    return NULL;
+}
 
 static int counter_named(const char *name)
 {
@@ -29,31 +48,36 @@ static int counter_named(const char *name)
 }
 
 /* "# Port extended counters: Lid 1 port 1 (CapMask: 0x200)" names the port, and says whether 64-bit counters follow. */
-static void read_heading(struct dump *dump, const struct lines *lines, char *line, bool *extended)
+static struct dump *read_heading(struct dumps *dumps, const struct lines *lines, char *line, bool *extended)
 {
     char *port = strcasestr(line, "counters: ");
     if (!port)
-        return;
+        return NULL;
     *extended = strcasestr(line, "extended");
     port += strlen("counters: ");
     port[strcspn(port, "(")] = '\0';
     for (char *end = port + strlen(port); end > port && end[-1] == ' ';)
         *--end = '\0';
-    if (dump->port[0] && strncasecmp(dump->port, port, sizeof dump->port - 1) != 0)
-        lines_refuse(lines, "a second port, %s: give one port a file", port);
+    struct dump *dump = find_port(dumps, port);
+    dump = dump ? dump : find_port(dumps, ""); /* the first heading also names the lines before it */
+    if (!dump && dumps->count == MAX_PORTS)
+        lines_refuse(lines, "over the limit of %d ports", MAX_PORTS);
+    dump = dump ? dump : &dumps->ports[dumps->count++];
     snprintf(dump->port, sizeof dump->port, "%s", port);
+    return dump;
 }
 
-static struct dump read_dump(const char *path)
+static struct dumps read_dumps(const char *path)
 {
     const struct twill_portstats_config narrow = twill_portstats_config_infiniband(1);
-    struct dump dump = {0};
+    struct dumps dumps = {cli_alloc(MAX_PORTS, sizeof *dumps.ports), 1};
+    struct dump *dump = dumps.ports;
     struct lines lines;
     bool extended = false, any = false;
-    lines_open(&lines, path, 1 << 20);
+    lines_open(&lines, path, 16 << 20);
     for (char *line; (line = lines_next_raw(&lines));) {
-        if (line[0] == '#')
-            read_heading(&dump, &lines, line, &extended);
+        struct dump *named_port = line[0] == '#' ? read_heading(&dumps, &lines, line, &extended) : NULL;
+        dump = named_port ? named_port : dump;
         line[strcspn(line, "#")] = '\0';
         char *text = line + strcspn(line, ": ");
         bool named = *text;
@@ -69,32 +93,18 @@ static struct dump read_dump(const char *path)
             lines_refuse(&lines, "the value of %s is not a whole number", line);
         if (bits < 64 && value >> bits)
             lines_refuse(&lines, "%s has %d bits; is the heading of perfquery -x missing?", line, bits);
-        if (dump.bits[counter] == bits)
+        if (dump->bits[counter] == bits)
             lines_refuse(&lines, "%s a second time: give one sample a file", line);
-        if (dump.bits[counter] < bits) {
-            dump.bits[counter] = bits;
-            dump.sample.values[counter] = value;
+        if (dump->bits[counter] < bits) {
+            dump->bits[counter] = bits;
+            dump->sample.values[counter] = value;
         }
         any = true;
     }
     if (!any)
         cli_refuse("%s: no line of perfquery's, such as PortXmitData:.....123", lines.name);
     lines_close(&lines);
-    return dump;
-}
-
-static void read_pair(struct twill_portstats *samples, struct twill_portstats_config *config, const char *const *paths)
-{
-    struct dump before = read_dump(paths[0]), after = read_dump(paths[1]);
-    if (before.port[0] && after.port[0] && strcasecmp(before.port, after.port) != 0)
-        cli_refuse("the dumps are of different ports: %s, and %s", before.port, after.port);
-    for (int i = 0; i < TWILL_PORTSTATS_SLOTS; i++)
-        if (before.bits[i] != after.bits[i])
-            cli_refuse("%s is missing from one dump, or only one is from perfquery -x",
-                       twill_portstats_counter_name((enum twill_portstats_counter)i));
-    memcpy(config->bits, before.bits, sizeof config->bits);
-    samples[0] = before.sample;
-    samples[1] = after.sample;
+    return dumps;
 }
 
 /* A busy minute on a bad cable. */
@@ -124,6 +134,67 @@ static void print_counter(const struct twill_portstats_interval *interval, const
     printf("%s%s%s\n", health ? "  " : "", health ? health_names[health] : "", caveats[interval->status[counter]]);
 }
 
+/* True: the port is healthy. */
+static bool judge(const struct twill_portstats *before, const struct twill_portstats *after,
+                  const struct twill_portstats_config *config, double seconds)
+{
+    struct twill_portstats_interval interval;
+    enum twill_portstats_error error =
+        twill_portstats_compare(&interval, config, before, after, (uint64_t)(seconds * 1e9));
+    if (error)
+        cli_refuse("%s", twill_portstats_strerror(error));
+
+    int watched = 0;
+    for (int i = 0; i < TWILL_PORTSTATS_SLOTS; i++) {
+        watched += config->bits[i] && config->degraded_per_hour[i];
+        if (interval.counts[i] || interval.status[i] != TWILL_PORTSTATS_EXACT)
+            print_counter(&interval, config, (enum twill_portstats_counter)i);
+    }
+    enum twill_portstats_health health = twill_portstats_port_health(&interval, config);
+    if (watched)
+        printf("The port's health: %s\n", health_names[health]);
+    else
+        puts("The port's health: unknown, since these dumps have no error counters; add those of plain perfquery");
+    return watched && !health;
+}
+
+/* A dump of one port without a heading matches any other of one port. */
+static const struct dump *partner_of(const struct dump *dump, size_t own_count, const struct dumps *others)
+{
+    bool is_nameless = own_count == 1 && others->count == 1 && (!*dump->port || !*others->ports->port);
+    const struct dump *partner = is_nameless ? others->ports : find_port(others, dump->port);
+    if (!partner)
+        cli_refuse("the dumps are of different ports: only one has %s",
+                   *dump->port ? dump->port : "a port with no heading");
+    for (int i = 0; i < TWILL_PORTSTATS_SLOTS; i++)
+        if (dump->bits[i] != partner->bits[i])
+            cli_refuse("%s%s%s is missing from one dump, or only one is from perfquery -x",
+                       own_count > 1 ? dump->port : "", own_count > 1 ? ": " : "",
+                       twill_portstats_counter_name((enum twill_portstats_counter)i));
+    return partner;
+}
+
+static bool judge_dumps(const char *const *paths, struct twill_portstats_config config, double seconds)
+{
+    struct dumps before = read_dumps(paths[0]), after = read_dumps(paths[1]);
+    size_t healthy = 0, count = before.count;
+    for (size_t i = 0; i < after.count; i++) /* a mismatch is refused before anything is printed */
+        partner_of(&after.ports[i], after.count, &before);
+    for (size_t i = 0; i < count; i++)
+        partner_of(&before.ports[i], count, &after);
+    for (const struct dump *port = before.ports; port < before.ports + count; port++) {
+        if (count > 1)
+            printf("%s%s\n", port == before.ports ? "" : "\n", port->port);
+        memcpy(config.bits, port->bits, sizeof config.bits);
+        healthy += judge(&port->sample, &partner_of(port, count, &after)->sample, &config, seconds);
+    }
+    if (count > 1)
+        printf("\n%zu of %zu ports are healthy\n", healthy, count);
+    free(before.ports);
+    free(after.ports);
+    return healthy == count;
+}
+
 int main(int argc, char **argv)
 {
     double seconds = 0, gbps = 100;
@@ -136,27 +207,10 @@ int main(int argc, char **argv)
         cli_refuse("give two dumps, and the time between them with --seconds");
 
     struct twill_portstats_config config = twill_portstats_config_extended((uint64_t)(gbps * 1e9));
-    struct twill_portstats samples[2];
     if (paths[0])
-        read_pair(samples, &config, paths);
-    else
-        make_pair(samples, &config);
-    struct twill_portstats_interval interval;
-    enum twill_portstats_error error = twill_portstats_compare(&interval, &config, &samples[0], &samples[1],
-                                                               (uint64_t)((seconds > 0 ? seconds : 60) * 1e9));
-    if (error)
-        cli_refuse("%s", twill_portstats_strerror(error));
-
-    int watched = 0;
-    for (int i = 0; i < TWILL_PORTSTATS_SLOTS; i++) {
-        watched += config.bits[i] && config.degraded_per_hour[i];
-        if (interval.counts[i] || interval.status[i] != TWILL_PORTSTATS_EXACT)
-            print_counter(&interval, &config, (enum twill_portstats_counter)i);
-    }
-    enum twill_portstats_health health = twill_portstats_port_health(&interval, &config);
-    if (watched)
-        printf("The port's health: %s\n", health_names[health]);
-    else
-        puts("The port's health: unknown, since these dumps have no error counters; add those of plain perfquery");
-    return cli_finish(paths[0] && (health || !watched) ? EXIT_CHECK_FAILED : EXIT_SUCCESS);
+        return cli_finish(judge_dumps(paths, config, seconds) ? EXIT_SUCCESS : EXIT_CHECK_FAILED);
+    struct twill_portstats samples[2];
+    make_pair(samples, &config);
+    judge(&samples[0], &samples[1], &config, seconds > 0 ? seconds : 60);
+    return cli_finish(EXIT_SUCCESS);
 }

@@ -34,6 +34,13 @@ void write_block(struct job *job, uint8_t header, uint64_t payload)
 
 static struct twill_64b66b_block read_block(struct job *job)
 {
+    if (is_memory_word(job, 66)) {
+        uint8_t bits[9];
+        struct twill_64b66b_block block;
+        read_wide_hex(job, "{payload, sync}", bits, 66);
+        twill_64b66b_unpack(&block.header, &block.payload, bits, 0, 1);
+        return block;
+    }
     const char *sync = next_field(job, "sync header");
     if (strlen(sync) != 2 || strspn(sync, "01") != 2)
         lines_refuse(&job->input, "sync header '%.70s' is not two bits, such as 01 for data or 10 for control", sync);
@@ -75,6 +82,23 @@ static bool is_error_block(struct twill_64b66b_block block)
     return block.header == TWILL_64B66B_HEADER_CONTROL && block.payload == 0x3c78f1e3c78f1e1e;
 }
 
+static struct twill_64b66b_word read_word(struct job *job)
+{
+    struct twill_64b66b_word word = {0};
+    if (is_memory_word(job, 72)) {
+        uint8_t bits[9];
+        read_wide_hex(job, "{txc, txd}", bits, 72);
+        word.control = bits[8];
+        for (unsigned i = 0; i < 8; i++)
+            word.data |= (uint64_t)bits[i] << 8 * i;
+        return word;
+    }
+    word.control = (uint8_t)read_hex(job, "txc", 8);
+    word.data = read_hex(job, "txd", 64);
+    end_of_record(job, "txc txd");
+    return word;
+}
+
 void encode_64b66b(struct job *job)
 {
     struct twill_64b66b_config config = config_of(job);
@@ -84,10 +108,7 @@ void encode_64b66b(struct job *job)
     bool scrambled = !option_text("--no-scramble"), in_sequence = !option_text("--no-sequence");
 
     while (next_record(job)) {
-        struct twill_64b66b_word word;
-        word.control = (uint8_t)read_hex(job, "txc", 8);
-        word.data = read_hex(job, "txd", 64);
-        end_of_record(job, "txc txd");
+        struct twill_64b66b_word word = read_word(job);
 
         struct twill_64b66b_block block;
         bool valid = twill_64b66b_encode(config.clause, &block, word) != TWILL_64B66B_CLASS_ERROR;
@@ -169,7 +190,8 @@ void decode_256b257b(struct job *job)
     uint64_t payloads[4], scrambler = scrambler_seed(), previous_payload = scrambler << 6;
     while (next_record(job)) {
         read_wide_hex(job, "group", group, 257);
-        end_of_record(job, "one word of 257 bits");
+        if (!(job->keeps_line = job->has_addresses))
+            end_of_record(job, "one word of 257 bits");
         if (option_text("--scramble"))
             twill_64b66b_descramble_bits(&scrambler, group, group, 257);
         if (job->variant == 91 ? twill_256b257b_decode_91(&previous_payload, headers, payloads, group, 0, 1)
@@ -202,11 +224,12 @@ void decode_firecode(struct job *job)
     uint64_t payloads[FIRECODE_BLOCKS];
     for (; next_record(job); end_line(job)) {
         for (size_t i = 0; i < FIRECODE_WORDS; i++) {
-            if (!more_fields(job))
+            if (!has_word(job, i, FIRECODE_WORDS))
                 lines_refuse(&job->input, "a codeword has %d words of 32 bits, not %zu", FIRECODE_WORDS, i);
             read_wide_hex(job, "word", bits + 4 * i, 32);
         }
-        end_of_record(job, "66 words of 32 bits");
+        if (has_word(job, FIRECODE_WORDS, FIRECODE_WORDS))
+            end_of_record(job, "66 words of 32 bits");
         if (twill_firecode_decode(NULL, bits, bits, 1)) {
             note_failure(job, job->input.number, "uncorrectable: the errors are not one burst of up to 11 bits");
             write_failed(job, FIRECODE_BLOCKS, 66);

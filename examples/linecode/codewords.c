@@ -10,7 +10,7 @@ static struct twill_hamming hamming;
 static void read_exactly(struct job *job, uint16_t *symbols, uint32_t wanted, const char *what)
 {
     uint32_t count = 0;
-    for (; more_fields(job); count++) {
+    for (; has_word(job, count, wanted); count++) {
         uint16_t symbol = (uint16_t)read_hex(job, "symbol", 10);
         if (count < wanted)
             symbols[count] = symbol;

@@ -12,6 +12,10 @@ struct job {
 
     struct lines input; /* opened by the first next_record() */
     char *cursor;
+    bool keeps_line; /* the next record begins with what is left of this line */
+    bool has_addresses, spans_lines;
+    uint64_t next_address;
+    unsigned long comment_line; /* on which an open block comment began */
     unsigned long failures;
 
     FILE *output;
@@ -35,15 +39,28 @@ bool next_record(struct job *job);
 bool more_fields(struct job *job);
 const char *next_field(struct job *job, const char *what);
 void end_of_record(struct job *job, const char *form);
+bool is_last_field(struct job *job);
+/* Of the next field, or 0 if it is not hex. */
+size_t field_digits(struct job *job);
+
+/* A memory file, as --readmemh writes it, has a word a line or else @addresses. has_word goes on into its next line
+ * until a record has the `wanted` words; elsewhere it is more_fields. is_memory_word: the next field is a record of so
+ * many bits, in one word. */
+bool has_word(struct job *job, size_t taken, size_t wanted);
+bool is_memory_word(struct job *job, unsigned bits);
 
 /* A hex number of at most `bits` bits. The wide form stores it with bit 0 in byte 0. */
 uint64_t parse_hex(struct job *job, const char *field, const char *what, unsigned bits);
 uint64_t read_hex(struct job *job, const char *what, unsigned bits);
 void read_wide_hex(struct job *job, const char *what, uint8_t *value, unsigned bits);
 
-/* The rest of the record, as bytes or as PAM4 symbols, which need no spaces. Valid until the next call of either. */
+/* The rest of the record, as bytes or as PAM4 symbols, which need no spaces. A memory file gives `unit` symbols. A
+ * result that is returned is valid until the next call. */
+size_t read_plain_bytes(struct job *job, uint8_t *bytes);
+uint8_t *read_symbols(struct job *job, size_t *count, size_t unit);
+/* Bytes that may be a whole hex dump instead; and those of a frame, which may be words of {last, byte} too. */
 uint8_t *read_bytes(struct job *job, size_t *count);
-uint8_t *read_symbols(struct job *job, size_t *count);
+uint8_t *read_frame(struct job *job, size_t *count);
 
 /* The rest of the record as exactly `bits` binary digits, the first sent on the left. */
 void read_binary(struct job *job, const char *what, uint8_t *value, unsigned bits);

@@ -188,7 +188,7 @@ void encode_pcs(struct job *job)
     send_idles(link, lead_in);
     for (; more; more = next_record(job)) {
         size_t bytes;
-        const uint8_t *frame = read_bytes(job, &bytes);
+        const uint8_t *frame = read_frame(job, &bytes);
         twill_pcs_tx_start(&tx, frame, bytes);
         while (twill_pcs_tx_frame_step(&tx, link->step, STRIDE))
             write_step(link);
@@ -224,7 +224,7 @@ static void read_lanes(struct link *link)
 {
     struct job *job = link->job;
     uint32_t lanes = link->config.physical_lanes, count = 0;
-    for (; more_fields(job); count++)
+    for (; has_word(job, count, lanes); count++)
         link->words[count % lanes] = read_hex(job, "word", link->width);
     if (count != lanes)
         lines_refuse(&job->input, "%u words for %u lanes; --lanes sets their number", count, lanes);
@@ -259,9 +259,10 @@ static void report_link(const struct link *link)
     if (losses)
         note_failure(job, 0, "losses of lock: %" PRIu64, losses);
     else if (!twill_pcs_rx_link_up(&rx))
-        note_failure(job, 0,
-                     "the link is not up: check --width and --marker-period; skew may be up to %u bits a PCS lane",
-                     twill_pcs_skew_limit_bits(&link->config));
+        note_failure(
+            job, 0,
+            "the link is not up: check --lanes, --width and --marker-period; skew may be up to %u bits a PCS lane",
+            twill_pcs_skew_limit_bits(&link->config));
 }
 
 void decode_pcs(struct job *job)

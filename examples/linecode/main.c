@@ -31,6 +31,9 @@ static const char help[] =
     "\n"
     "  -o FILE               the output (standard output)\n"
     "  --readmemh            one word a line for $readmemh: {txc, txd}, {payload, sync}, {last, byte} of a frame\n"
+    "                        Such files are read without the option, with @addresses and /* comments */ too.\n"
+    "  --offsets yes|no      pam4, pcs encode: whether the bytes are a hex dump with offsets, where that does not "
+    "show\n"
     "  --seed N              the state of the scrambler, PRBS or precoder; 0x for hex (all ones; precoder 0)\n"
     "  --positive            8b10b: start at positive disparity\n"
     "  --no-scramble         64b66b: plain payloads, as 256b257b-119 takes them\n"
@@ -67,14 +70,14 @@ static const struct family family_119 = {encode_256b257b, decode_256b257b, "--sc
 static const struct family family_firecode = {encode_firecode, decode_firecode, "", "", ""};
 static const struct family family_rs = {encode_rs, decode_rs, "", "", ""};
 static const struct family family_hamming = {encode_hamming, decode_hamming, "", "", ""};
-static const struct family family_pam4 = {encode_pam4, decode_pam4, "", "", ""};
-static const struct family family_precoded = {encode_pam4, decode_pam4, "--seed ", "", ""};
+static const struct family family_pam4 = {encode_pam4, decode_pam4, "", "--offsets ", ""};
+static const struct family family_precoded = {encode_pam4, decode_pam4, "--seed ", "--offsets ", ""};
 static const struct family family_prbs = {encode_prbs, decode_prbs, "--seed --width --skip ", "--count ", "--lock "};
 static const struct family family_prbsq = {encode_pattern, decode_pattern, "--seed --skip ", "--count ", ""};
 static const struct family family_pattern = {encode_pattern, decode_pattern, "--skip ", "--count ", ""};
 static const struct family family_pcs = {
     encode_pcs, decode_pcs, "--seed --width --lanes --marker-period ",
-    "--lead-in --lane-order --delay --errors-ppb --burst-ppb --last-markers --stage ", ""};
+    "--lead-in --lane-order --delay --errors-ppb --burst-ppb --last-markers --stage --offsets ", ""};
 
 static const struct code {
     const char *name;
@@ -127,13 +130,16 @@ static struct option {
     bool has_value;
     const char *text;
 } options[] = {
-    {"--positive", false, NULL},  {"--no-scramble", false, NULL},  {"--no-sequence", false, NULL},
-    {"--scramble", false, NULL},  {"--lock", false, NULL},         {"--seed", true, NULL},
-    {"--width", true, NULL},      {"--count", true, NULL},         {"--skip", true, NULL},
-    {"--lanes", true, NULL},      {"--marker-period", true, NULL}, {"--lead-in", true, NULL},
-    {"--lane-order", true, NULL}, {"--delay", true, NULL},         {"--errors-ppb", true, NULL},
-    {"--burst-ppb", true, NULL},  {"--last-markers", true, NULL},  {"--stage", true, NULL},
-    {NULL, false, NULL},
+    {"--positive", false, NULL},     {"--no-scramble", false, NULL},
+    {"--no-sequence", false, NULL},  {"--scramble", false, NULL},
+    {"--lock", false, NULL},         {"--seed", true, NULL},
+    {"--width", true, NULL},         {"--count", true, NULL},
+    {"--skip", true, NULL},          {"--lanes", true, NULL},
+    {"--marker-period", true, NULL}, {"--lead-in", true, NULL},
+    {"--lane-order", true, NULL},    {"--delay", true, NULL},
+    {"--errors-ppb", true, NULL},    {"--burst-ppb", true, NULL},
+    {"--last-markers", true, NULL},  {"--stage", true, NULL},
+    {"--offsets", true, NULL},       {NULL, false, NULL},
 };
 
 const char *option_text(const char *name)

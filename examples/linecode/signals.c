@@ -37,7 +37,7 @@ void decode_pam4(struct job *job)
     struct twill_pam4_precoder precoder = start_precoder();
     for (; next_record(job); end_line(job)) {
         size_t count;
-        uint8_t *symbols = read_symbols(job, &count), byte;
+        uint8_t *symbols = read_symbols(job, &count, 4), byte;
         if (count % 4)
             lines_refuse(&job->input, "%zu symbols are not whole bytes, which take four each", count);
         if (job->variant)
@@ -167,7 +167,7 @@ void decode_pattern(struct job *job)
     start_pattern(job, &pattern);
     for (; next_record(job); end_line(job)) {
         size_t count, wrong_symbols = 0;
-        const uint8_t *symbols = read_symbols(job, &count);
+        const uint8_t *symbols = read_symbols(job, &count, 1);
         for (size_t i = 0; i < count; i++) {
             unsigned difference = (unsigned)(symbols[i] - next_symbol(&pattern)) & 3;
             wrong_symbols += difference != 0;

@@ -8,25 +8,23 @@
 static const char separators[] = " ,;\"";
 static uint8_t record_values[LINES_LONGEST];
 
-bool next_record(struct job *job)
+bool more_fields(struct job *job) { return job->cursor && *(job->cursor += strspn(job->cursor, separators)) != '\0'; }
+
+bool is_last_field(struct job *job)
 {
-    bool first = !job->input.file;
-    if (first)
-        lines_open(&job->input, job->path ? job->path : "-", 0);
-    do
-        job->cursor = lines_next(&job->input);
-    while (job->cursor && !more_fields(job));
-    if (first && !job->cursor)
-        cli_warn("%s has no records", job->input.name);
-    if (job->input.number % 1024 == 0)
-        progress_show("lines", (double)job->input.number, 0);
-    return job->cursor != NULL;
+    const char *end = more_fields(job) ? job->cursor + strcspn(job->cursor, separators) : NULL;
+    return end && !end[strspn(end, separators)];
 }
 
-bool more_fields(struct job *job)
+size_t field_digits(struct job *job)
 {
-    job->cursor += strspn(job->cursor, separators);
-    return *job->cursor != '\0';
+    size_t digits = 0;
+    for (const char *at = more_fields(job) ? job->cursor : ""; *at && !strchr(separators, *at); at++) {
+        if (!isxdigit((unsigned char)*at) && *at != '_')
+            return 0;
+        digits += *at != '_';
+    }
+    return digits;
 }
 
 const char *next_field(struct job *job, const char *what)
@@ -54,6 +52,8 @@ static const char *hex_digits(struct job *job, const char *field, const char *wh
         digits += 2;
     else if (tick[0] == '\'' && tolower((unsigned char)tick[1]) == 'h')
         digits = tick + 2;
+    if (!strcmp(field, "fail") || !field[strspn(field, "xX")])
+        lines_refuse(&job->input, "%s '%.70s' stands for one that is unknown or did not decode", what, field);
     if (!isxdigit((unsigned char)*digits) || digits[strspn(digits, "0123456789abcdefABCDEF_")])
         lines_refuse(&job->input, "%s '%.70s' is not hex", what, field);
     return digits;
@@ -97,30 +97,34 @@ void read_wide_hex(struct job *job, const char *what, uint8_t *value, unsigned b
     parse_wide_hex(job, next_field(job, what), what, value, bits);
 }
 
-uint8_t *read_bytes(struct job *job, size_t *count)
+size_t read_plain_bytes(struct job *job, uint8_t *bytes)
 {
-    for (*count = 0; more_fields(job);) {
+    size_t count = 0;
+    while (more_fields(job)) {
         const char *field = next_field(job, "byte");
         size_t digits = 0;
         for (const char *digit = hex_digits(job, field, "byte"); *digit; digit++) {
             if (*digit == '_')
                 continue;
             if (digits++ % 2 == 0)
-                record_values[(*count)++] = 0;
-            record_values[*count - 1] = (uint8_t)((unsigned)record_values[*count - 1] << 4 | digit_value(*digit));
+                bytes[count++] = 0;
+            bytes[count - 1] = (uint8_t)((unsigned)bytes[count - 1] << 4 | digit_value(*digit));
         }
         if (digits > 1 && digits % 2)
             lines_refuse(&job->input, "'%.70s' has an odd number of digits, so it is not whole bytes", field);
     }
-    return record_values;
+    return count;
 }
 
-uint8_t *read_symbols(struct job *job, size_t *count)
+uint8_t *read_symbols(struct job *job, size_t *count, size_t unit)
 {
-    for (*count = 0; more_fields(job);) {
+    bool one_a_word = field_digits(job) == 1;
+    for (*count = 0; one_a_word ? has_word(job, *count, unit) : more_fields(job);) {
         const char *field = next_field(job, "symbol");
         if (field[strspn(field, "0123")])
             lines_refuse(&job->input, "'%.70s' is not PAM4 symbols, which are 0 to 3", field);
+        if (*count + strlen(field) > sizeof record_values)
+            lines_refuse(&job->input, "over the limit of %zu symbols", sizeof record_values);
         while (*field)
             record_values[(*count)++] = (uint8_t)(*field++ - '0');
     }
@@ -129,6 +133,10 @@ uint8_t *read_symbols(struct job *job, size_t *count)
 
 void read_binary(struct job *job, const char *what, uint8_t *value, unsigned bits)
 {
+    if (is_memory_word(job, bits) && (job->has_addresses || is_last_field(job))) {
+        read_wide_hex(job, what, value, bits);
+        return;
+    }
     unsigned count = 0;
     memset(value, 0, (bits + 7) / 8);
     while (more_fields(job)) {

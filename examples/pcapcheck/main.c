@@ -15,11 +15,12 @@ static const char help[] =
     "\n"
     "Decodes the InfiniBand and RoCE packets of a capture, checks their CRCs (ICRC, VCRC, and the\n"
     "FCS where the file announces one), and sums up what was sent to each queue pair.\n"
+    "RoCE is found inside ERSPAN I, II and III, GRE and VXLAN too.\n"
     "FILE is pcap, pcapng or ERF, or - for standard input. A frame may have 262144 bytes.\n"
     "\n"
     "  --summary  of the single packets, print only the faulty ones\n"
     "  --tsv      print only a table: frame, opcode, dest_qp, psn, and icrc as ok, bad or cut\n"
-    "             (hidden by the snap length); faults are explained on standard error\n"
+    "             (by the snap length, or by a switch); faults are explained on standard error\n"
     "\n"
     "Exit status: 0 good; 1 a CRC is bad, or an RDMA packet is too malformed to find its CRC;\n"
     "2 bad usage, or the file is damaged or cut short and no CRC before that was bad.\n"
@@ -165,7 +166,7 @@ static void print_verdicts(const char *name, const uint64_t counts[3])
     if (counts[TWILL_PACKET_CRC_OK] + counts[TWILL_PACKET_CRC_BAD] + counts[TWILL_PACKET_CRC_UNCHECKED] == 0)
         return;
     printf("%s: %" PRIu64 " ok, %" PRIu64 " bad", name, counts[TWILL_PACKET_CRC_OK], counts[TWILL_PACKET_CRC_BAD]);
-    print_count(counts[TWILL_PACKET_CRC_UNCHECKED], "cut off by the snap length");
+    print_count(counts[TWILL_PACKET_CRC_UNCHECKED], "cut off by the snap length or a switch");
     putchar('\n');
 }
 
@@ -201,6 +202,11 @@ static int conclude(const struct run *run, const char *file_error)
     if (totals->cut_before_bth > 0)
         cli_warn("%s: frames that the snap length cuts before the end of a BTH: %" PRIu64, run->name,
                  totals->cut_before_bth);
+    if (totals->frames == totals->other && (totals->frames || !file_error))
+        cli_warn("%s: no RDMA packet in its %" PRIu64
+                 " frames, so nothing was checked. Adapters that offload RDMA hide it "
+                 "from an ordinary capture: mirror a switch's port, or capture on the RDMA device",
+                 run->name, totals->frames);
     if (file_error)
         cli_warn("%s: %s", run->name, file_error);
     if (totals->icrc[TWILL_PACKET_CRC_BAD] || totals->vcrc[TWILL_PACKET_CRC_BAD] || totals->fcs[TWILL_PACKET_CRC_BAD] ||
@@ -221,7 +227,7 @@ static int check_file(struct run *run, FILE *file)
         puts("frame\topcode\tdest_qp\tpsn\ticrc");
     for (run->start_ns = more ? frame.time_ns : 0; more && !ferror(stdout); more = capture_next(capture, &frame)) {
         struct twill_packet packet;
-        enum twill_packet_error error = capture_parse(&packet, &frame);
+        enum twill_packet_error error = capture_parse_mirrored(&packet, &frame);
         if (packet.has_bth)
             check_packet(run, &frame, &packet, error);
         else
@@ -249,6 +255,7 @@ int main(int argc, char **argv)
 
     run.name = strcmp(path, "-") != 0 ? path : "standard input";
     FILE *file = cli_open(path);
+    cli_refuse_compressed(file, run.name);
     run.flows = flows_create();
     int status = check_file(&run, file);
     flows_destroy(run.flows);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/cli.h"
+#include "common/hexdump.h"
 #include "common/outfile.h"
 #include "common/pcapwrite.h"
 
@@ -40,6 +41,8 @@ void frame_reader_open(struct frame_reader *reader, const char *path)
 {
     reader->name = strcmp(path, "-") == 0 ? "standard input" : path;
     reader->file = open_seekable(path, reader->name);
+    cli_refuse_compressed(reader->file, reader->name);
+    reader->next_line = NULL;
     reader->capture = starts_as_capture(reader->file) ? capture_open(reader->file) : NULL;
     reader->count = 0;
     if (reader->capture)
@@ -71,6 +74,19 @@ static size_t parse_hex(struct frame_reader *reader, const char *line)
     return count;
 }
 
+static size_t parse_dump(struct frame_reader *reader, const char *line)
+{
+    struct hexdump dump = {.bytes = reader->bytes, .room = sizeof reader->bytes};
+    bool is_sure = hexdump_starts(line) == HEXDUMP_YES;
+    hexdump_take(&dump, &reader->lines, line);
+    for (; (reader->next_line = lines_next(&reader->lines)) && hexdump_goes_on(reader->next_line); is_sure = true)
+        hexdump_take(&dump, &reader->lines, reader->next_line);
+    if (!is_sure)
+        lines_refuse(&reader->lines,
+                     "the zeros before this may be an offset or bytes; set bytes apart, or end an offset with :");
+    return dump.count;
+}
+
 bool frame_reader_next(struct frame_reader *reader, struct capture_frame *frame)
 {
     if (reader->capture) {
@@ -79,10 +95,11 @@ bool frame_reader_next(struct frame_reader *reader, struct capture_frame *frame)
             cli_refuse("%s: %s", reader->name, capture_error(reader->capture));
         return found;
     }
-    const char *line = lines_next(&reader->lines);
+    const char *line = reader->next_line ? reader->next_line : lines_next(&reader->lines);
+    reader->next_line = NULL;
     if (!line)
         return false;
-    size_t bytes = parse_hex(reader, line);
+    size_t bytes = hexdump_starts(line) ? parse_dump(reader, line) : parse_hex(reader, line);
     *frame = (struct capture_frame){.number = ++reader->count,
                                     .link_type = CAPTURE_ETHERNET,
                                     .data = reader->bytes,

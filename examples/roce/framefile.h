@@ -10,6 +10,7 @@ struct frame_reader {
     FILE *file;
     struct capture *capture; /* null for hex */
     struct lines lines;
+    const char *next_line; /* read already, to find the end of a dump */
     uint64_t count;
     uint8_t bytes[LINES_LONGEST / 2];
 };

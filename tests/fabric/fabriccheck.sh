@@ -137,7 +137,7 @@ files_as_people_have_them() {
     sed '2s/^\[1/[0/' ring5.net | refused 'line 2: expected a port number from 1 to 1' -
     sed '4s/H001/H000/' ring5.net | refused 'line 4: "H000" already has a record on line 1' -
     sed '16s/Switch/Swich/' ring5.net | refused 'line 16: expected a Switch' -
-    refused 'not a file from ibnetdiscover' ft4.ftree.lft
+    refused 'not a topology in any of these formats' ft4.ftree.lft
 }
 
 # ibsim and ibnetdiscover report these rates for these settings, but for w=4, which they take for 8x.

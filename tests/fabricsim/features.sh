@@ -231,7 +231,7 @@ refusals() {
     grep -v oneshot triggers.cm >undefined.cm
     refused 'trigger 3 is used, and never defined' --matrix undefined.cm
     sed 's/25Gbps/25/' hpcc_topology.txt >bare.txt
-    refused 'bare.txt: line 5: .* needs a unit' --topology bare.txt
+    refused 'bare.txt: line 5: .* without a unit' --topology bare.txt
     head -n 4 hpcc_topology.txt >short.txt
     refused 'ends after 2 of its 5 links' --topology short.txt
     head -n 3 sizes.txt >short_sizes.txt

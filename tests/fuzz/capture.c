@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     while (capture_next(capture, &frame)) {
         assert(frame.present_bytes <= frame.wire_bytes && frame.present_bytes <= capture_bytes_read(capture));
         struct twill_packet packet;
-        enum twill_packet_error error = capture_parse(&packet, &frame);
+        enum twill_packet_error error = capture_parse_mirrored(&packet, &frame);
         if (!packet.has_bth)
             continue;
         assert(packet.data >= frame.data && packet.data + packet.packet_bytes <= frame.data + frame.wire_bytes);

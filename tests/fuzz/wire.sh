@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # libFuzzer on the packet parsers and on the capture reader. FUZZ_SECONDS lengthens each run, and FUZZ_SEED varies it.
 # Tier: full
-# Needs: clang libclang-rt-dev
+# Needs: clang libclang-rt-dev python3
 # shellcheck source=tests/support/suite.sh
 . "$(dirname "$0")/../support/suite.sh"
 
@@ -28,11 +28,14 @@ for form in nano 'big cooked vlans=3' 'pcapng nano announce-fcs' 'pcapng big sim
     # shellcheck disable=SC2086 # a form is several words
     ./recapture $form <"$own/rxe-vlan.pcap" >"capture.seeds/${form// /-}"
 done
+for tunnel in erspan2 erspan3-platform vxlan; do
+    python3 "$root/tests/rdma/mirror.py" cut $tunnel <"$own/rxe-vlan.pcap" >capture.seeds/$tunnel
+done
 
 fuzz() {
     local sources=("$root/tests/fuzz/$1.c")
     [[ $1 != capture ]] ||
-        sources+=("$root"/examples/common/{capture,capture_packet,cli,progress}.c "$root"/examples/pcapcheck/{decode,flows}.c)
+        sources+=("$root"/examples/common/{capture,capture_packet,capture_tunnel,cli,progress}.c "$root"/examples/pcapcheck/{decode,flows}.c)
     clang "${flags[@]}" -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all "${sources[@]}" -o "$1"
     "./$1" -max_total_time="${FUZZ_SECONDS:-8}" -seed="${FUZZ_SEED:-1}" -max_len=4400 -timeout=20 "$1.seeds" 2>"$1.log" ||
         { grep -vE "^#[0-9]" "$1.log" >&2; fail "fuzzing $1"; }

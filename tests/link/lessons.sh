@@ -32,6 +32,12 @@ cmp out plain
 
 changed 's/^(LinkDownedCounter:\.+)0/\11/' && health 1 && has out 'health: failing$'
 changed 's/^(PortRcvErrors:\.+)0/\11,200/' && health 2 && has err 'changed.txt: line 7: .*PortRcvErrors'
+# Two ports of a switch, which the second dump lists in the other order.
+{ cat perfquery_before.txt && sed 's/port 1/port 2/' perfquery_before.txt; } >ports_before.txt
+{ sed -E 's/port 1/port 2/; s/^(LinkDownedCounter:\.+)0/\11/' perfquery_after.txt && cat perfquery_after.txt; } >ports_after.txt
+expect 1 "$run" port_health --seconds 60 ports_before.txt ports_after.txt
+has <(grep -E '^Lid|health' out | xargs -d '\n') 'port 1 .*: healthy Lid 1 port 2 .*: failing 1 of 2 ports are healthy$'
+health 2 ports_after.txt && has err 'only one has Lid 1 port 2' && lacks out .
 changed 's/Lid 1/Lid 2/' && health 2 && has err 'different ports'
 changed "/extended/,\$d" && health 2 && has err 'only one is from perfquery -x'
 changed d && health 2 && has err 'no line of perfquery'

@@ -126,6 +126,30 @@ Test(rates, bad_names_have_their_cause)
     check_refused(TWILL_RATES_ERR_SPEED, (const char *const[]){"1G", "300G-4", NULL});
 }
 
+Test(rates, strings_of_sysfs_ibstatus_and_ibstat)
+{
+    static const char *const names[][2] = {{"100 Gb/sec (4X EDR)\n", "4xEDR"},
+                                           {"100 Gb/sec (2X HDR)", "2xHDR"},
+                                           {"40 Gb/sec (4X QDR)", "4xQDR"},
+                                           {"40 Gb/sec (4X FDR10)", "4xFDR10"},
+                                           {"56 Gb/sec (4X FDR)", "4xFDR"},
+                                           {"2.5 Gb/sec (1X SDR)", "1xSDR"},
+                                           {"10 Gb/sec (4X)", "4xSDR"},
+                                           {"\trate:\t\t 800 Gb/sec (4X XDR)", "4xXDR"},
+                                           {"120 Gb/sec (12X QDR)", "12xQDR"},
+                                           {"\t\tRate: 200\n", "4xHDR"},
+                                           {"Rate: 40", "4xQDR"},
+                                           {"Rate: 40 (FDR10)", "4xFDR10"},
+                                           {"Rate: 56", "4xFDR"},
+                                           {"Rate: 2.5", "1xSDR"},
+                                           {"Rate: 25", "1xEDR"}};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        CHECKF(!strcmp(named(names[i][0]).name, names[i][1]), "%s", names[i][0]);
+    check_refused(TWILL_RATES_ERR_NAME, (const char *const[]){"100 Gb/sec (", "100 Gb/sec ()", "100 Gb/sec (4X EDR",
+                                                              "Rate: 100x", "100 Gb/sec (4 EDR)", "2.5G", NULL});
+    check_refused(TWILL_RATES_ERR_LANES, (const char *const[]){"100 Gb/sec (4X HDR)", "Rate: 7", "Rate:", NULL});
+}
+
 Test(rates, codes_of_verbs)
 {
     static const struct {

@@ -7,7 +7,7 @@
 . "$(dirname "$0")/../support/suite.sh"
 
 gcc -std=c11 -O1 -D_GNU_SOURCE -DTWILL_SIMD=0 -I"$root/include" -I"$root/examples" "$root/tests/rdma/wireshark_peer.c" \
-    "$root"/examples/common/{capture,capture_packet,cli,progress}.c -lm -o peer
+    "$root"/examples/common/{capture,capture_packet,capture_tunnel,cli,progress}.c -lm -o peer
 
 # tshark_rows CAPTURE OURS: the fields that the first line of OURS names.
 tshark_rows() {

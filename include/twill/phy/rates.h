@@ -119,7 +119,9 @@ TWILL_API enum twill_rates_error twill_rates_from_verbs(struct twill_rates_link 
 
 /* Takes "4xEDR", "4X EDR" and "EDR"; a speed with its data rate, as "HDR100" or "XDR400"; and for Ethernet "400G",
  * "400GbE", "400G-4", "400GBASE-CR4" and "400GBASE-KR4", with "1.6T" as another name for "1600G". Letter case and outer
- * white space do not matter. */
+ * white space do not matter. It also takes a port's rate from sysfs or ibstatus, "100 Gb/sec (4X EDR)", and from
+ * ibstat, "Rate: 100". The latter gives no width, so it is taken for four lanes where that fits. Linux describes a RoCE
+ * port in the same words: its data rate is then right from 25G up, and the rest is InfiniBand's. */
 TWILL_API enum twill_rates_error twill_rates_parse(struct twill_rates_link *link, const char *name, size_t name_bytes);
 
 /* The time that `bytes` take at the exact data rate, rounded up, and the whole bytes that fit into a time. Both stop at
@@ -342,6 +344,43 @@ TWILL_PRIVATE enum twill_rates_error twill_rates_parse_infiniband_(struct twill_
 
 TWILL_PRIVATE bool twill_rates_is_space_(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
 
+/* A lane's rate as Linux counts it, in tenths of a Gb/s: with the coding up to QDR, and without from FDR10 on. */
+TWILL_PRIVATE uint32_t twill_rates_linux_tenths_(unsigned speed)
+{
+    if (speed >= TWILL_RATES_EDR)
+        return (uint32_t)250 << (speed - TWILL_RATES_EDR);
+    return speed == TWILL_RATES_FDR     ? 140
+           : speed == TWILL_RATES_FDR10 ? 100
+                                        : (uint32_t)25 << (speed - TWILL_RATES_SDR);
+}
+
+/* What follows the whole Gb/s of "2.5 Gb/sec (1X SDR)", "10 Gb/sec (4X)", "Rate: 56" or "Rate: 40 (FDR10)". */
+TWILL_PRIVATE enum twill_rates_error twill_rates_parse_port_(struct twill_rates_link *link,
+                                                             struct twill_rates_text_ text, uint32_t gbps)
+{
+    static const uint8_t widths[] = {4, 1, 2, 8, 12};
+    uint32_t tenths = 10 * gbps + (twill_rates_take_(&text, ".5") ? 5 : 0), lanes = 0;
+    unsigned named = 0;
+    twill_rates_take_(&text, " GB/SEC");
+    if (twill_rates_take_(&text, " (")) {
+        lanes = twill_rates_take_number_(&text);
+        if (lanes && !twill_rates_take_(&text, "X ") && !twill_rates_take_(&text, "X"))
+            return TWILL_RATES_ERR_NAME;
+        for (unsigned speed = TWILL_RATES_SDR; speed <= TWILL_RATES_GDR && !named; speed++)
+            named = twill_rates_take_(&text, twill_rates_speed_of_(speed)->name) ? speed : 0;
+        if ((!lanes && !named) || !twill_rates_take_(&text, ")"))
+            return TWILL_RATES_ERR_NAME;
+    }
+    if (text.left)
+        return TWILL_RATES_ERR_NAME;
+    for (unsigned i = 0; i < sizeof widths; i++)
+        for (unsigned speed = TWILL_RATES_SDR; speed <= TWILL_RATES_GDR; speed++)
+            if (widths[i] * twill_rates_linux_tenths_(speed) == tenths && (!lanes || lanes == widths[i]) &&
+                (!named || named == speed))
+                return twill_rates_infiniband(link, (enum twill_rates_speed)speed, widths[i]);
+    return TWILL_RATES_ERR_LANES;
+}
+
 TWILL_API enum twill_rates_error twill_rates_parse(struct twill_rates_link *link, const char *name, size_t name_bytes)
 {
     struct twill_rates_text_ text = {name, name_bytes};
@@ -352,7 +391,14 @@ TWILL_API enum twill_rates_error twill_rates_parse(struct twill_rates_link *link
 
     if (twill_rates_take_(&text, "1.6T"))
         return twill_rates_parse_ethernet_(link, text, 1600);
+    bool has_label = twill_rates_take_(&text, "RATE:");
+    for (; has_label && text.left && twill_rates_is_space_(*text.next); text.left--)
+        text.next++;
     uint32_t number = twill_rates_take_number_(&text);
+    struct twill_rates_text_ ahead = text;
+    twill_rates_take_(&ahead, ".5");
+    if (has_label || (number && (twill_rates_take_(&ahead, " GB/SEC") || twill_rates_take_(&ahead, " ("))))
+        return twill_rates_parse_port_(link, text, number);
     if (number && twill_rates_take_(&text, "G"))
         return twill_rates_parse_ethernet_(link, text, number);
     if (number && !twill_rates_take_(&text, "X ") && !twill_rates_take_(&text, "X"))

@@ -1,8 +1,8 @@
 /* Numbers and words inside an option or a line of a file. Each function refuses a bad one, after `where`. */
-#ifndef FABRICSIM_VALUES_H
-#define FABRICSIM_VALUES_H
+#ifndef EXAMPLES_COMMON_VALUES_H
+#define EXAMPLES_COMMON_VALUES_H
 
-#include "common/lines.h"
+#include "lines.h"
 
 /* Either the last line read from a file, or the value of an option. */
 struct where {
@@ -29,5 +29,7 @@ unsigned value_choice(struct where where, const char *text, const char *const *c
 /* Splits a line into at most `room` words, and returns how many it has in all. */
 size_t split_words(char *line, char **words, size_t room);
 char *copy_text(const char *text);
+/* Control characters are replaced, so that a name is safe to print. */
+char *copy_name(const char *text, size_t length);
 
 #endif

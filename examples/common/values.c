@@ -1,12 +1,13 @@
 #include "values.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "common/cli.h"
+#include "cli.h"
 
 void refuse_at(struct where where, const char *format, ...)
 {
@@ -83,3 +84,11 @@ size_t split_words(char *line, char **words, size_t room)
 }
 
 char *copy_text(const char *text) { return memcpy(cli_alloc(strlen(text) + 1, 1), text, strlen(text)); }
+
+char *copy_name(const char *text, size_t length)
+{
+    char *name = cli_alloc(length + 1, 1);
+    for (size_t i = 0; i < length; i++)
+        name[i] = (char)(iscntrl((unsigned char)text[i]) ? '?' : text[i]);
+    return name;
+}
