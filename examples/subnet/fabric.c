@@ -7,6 +7,7 @@
 
 #include "common/cli.h"
 #include "common/topology.h"
+#include "common/values.h"
 #include "protocol.h"
 
 /* Slowest first. The rates are those that ibstat shows. */
@@ -140,8 +141,6 @@ struct builder {
     bool warned;
 };
 
-static char *copy_text(const char *text, size_t length) { return memcpy(cli_alloc(length + 1, 1), text, length); }
-
 static void number_nodes(struct builder *builder)
 {
     const struct topology *topology = &builder->topology;
@@ -149,7 +148,7 @@ static void number_nodes(struct builder *builder)
     struct fabric *fabric = builder->fabric;
     uint32_t all = topo->hosts + topo->switches, lids = 0;
     for (uint32_t i = 0; i < all; i++)
-        lids += twill_topo_node_role(topo, i) != TWILL_TOPO_SCALE_UP;
+        lids += !topology->nodes[i].is_scale_up;
     if (lids > FABRIC_MAX_LIDS)
         cli_refuse("%s: its hosts and switches need %u LIDs, and a subnet has 49,151", builder->source, lids);
     if (lids < all)
@@ -160,7 +159,7 @@ static void number_nodes(struct builder *builder)
     builder->first_of = cli_alloc(lids, sizeof *builder->first_of);
     builder->guids = cli_alloc(lids, (TWILL_SMA_MAX_PORTS + 1) * sizeof *builder->guids);
     for (uint32_t i = 0; i < all; i++) {
-        if (twill_topo_node_role(topo, i) == TWILL_TOPO_SCALE_UP)
+        if (topology->nodes[i].is_scale_up)
             continue;
         if (i == 0 || i >= topo->hosts || strcmp(topology->nodes[i].id, topology->nodes[i - 1].id) != 0) {
             builder->first_of[fabric->count++] = i;
@@ -229,9 +228,11 @@ static void name_node(struct node *node, const struct topology_node *record, boo
     const char *end = record->name + strlen(record->name);
     while (has_several_hosts && end > record->name && strncmp(end, " port ", 6) != 0)
         end--;
-    node->name = copy_text(record->name, end > record->name ? (size_t)(end - record->name) : strlen(record->name));
-    node->description = copy_text(record->description, strlen(record->description));
-    node->id = copy_text(record->id, strlen(record->id));
+    node->name = copy_text(record->name);
+    if (end > record->name)
+        node->name[end - record->name] = '\0';
+    node->description = copy_text(record->description);
+    node->id = copy_text(record->id);
 }
 
 static void note_guids(struct builder *builder, const struct twill_sma_config *config)
