@@ -31,6 +31,19 @@ Test(nic_schedule, control_packets_go_first)
     CHECK(twill_nic_next_turn(&a.nic, now_ns, &turn) && !turn.is_control && turn.pair == busy.a);
 }
 
+Test(nic_schedule, a_flood_of_arrivals_does_not_silence_the_port)
+{
+    OPEN(0);
+    struct connection flooded = join(TWILL_QP_RC);
+    POST(join(TWILL_QP_RC).a, .bytes = 2 * MTU);
+    POST(flooded.b, .bytes = 8);
+    struct frame duplicate = *take(&b);
+    for (int i = 1; i <= 4 * 65; i++) {
+        give(&a, &duplicate);
+        CHECK_EQ(take(&a)->packet.transport.opcode != TWILL_PACKET_ACK, i == 65 || i == 130);
+    }
+}
+
 /* The bound of surplus round robin: no busy sender is ever ahead of another by more than a turn and a packet. */
 Test(nic_schedule, senders_get_equal_bytes_whatever_their_packets)
 {

@@ -90,8 +90,8 @@ TWILL_API enum twill_qp_error twill_nic_detach(struct twill_nic *nic, struct twi
  * kind. One ring serves a run of posts. O(1), or O(log timers) when a deadline comes nearer. */
 TWILL_API void twill_nic_doorbell(struct twill_nic *nic, struct twill_nic_qp *pair);
 
-/* -- Sending. ACKs, NAKs and CNPs go first. Requests and READ responses then share the port by deficit round robin
- * (Shreedhar and Varghese), in the form that charges a packet after it has gone. -- */
+/* -- Sending. ACKs, NAKs and CNPs go first, 64 in a row at most. Requests and READ responses then share the port by
+ * deficit round robin (Shreedhar and Varghese), in the form that charges a packet after it has gone. -- */
 
 /* Runs the timers, builds the next packet and returns its length, or 0 if there is none. One that is longer than
  * `out_bytes` stays next. */
@@ -336,6 +336,10 @@ TWILL_INLINE_ void twill_nic_on_built_(struct twill_nic *nic, struct twill_nic_s
     nic->counters.sent += bytes > 0;
     nic->counters.sent_bytes += bytes;
     sender->spent_bytes += (uint32_t)bytes;
+    if (sender->role != TWILL_NIC_CONTROL_)
+        nic->control_run_ = 0;
+    else if (bytes > 0 && nic->control_run_ < TWILL_NIC_LONGEST_CONTROL_RUN_)
+        nic->control_run_++;
     twill_nic_settle_(nic, twill_nic_pair_of_(sender));
 }
 

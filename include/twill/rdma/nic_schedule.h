@@ -282,15 +282,25 @@ TWILL_INLINE_ struct twill_nic_sender_ *twill_nic_first_in_(const struct twill_n
     return twill_nic_is_empty_(head) ? NULL : TWILL_NIC_OWNER_(struct twill_nic_sender_, link, head->next);
 }
 
-TWILL_INLINE_ struct twill_nic_sender_ *twill_nic_first_sender_(const struct twill_nic *nic)
+TWILL_INLINE_ struct twill_nic_sender_ *twill_nic_first_with_data_(const struct twill_nic *nic)
 {
-    if (!twill_nic_is_empty_(&nic->lines_[TWILL_NIC_URGENT_LINE_]))
-        return twill_nic_first_in_(nic, TWILL_NIC_URGENT_LINE_);
     struct twill_nic_sender_ *open = twill_nic_first_in_(nic, TWILL_NIC_OPEN_LINE_);
     if (nic->in_flight_bytes_ >= nic->window_bytes_)
         return open;
     struct twill_nic_sender_ *windowed = twill_nic_first_in_(nic, TWILL_NIC_WINDOW_LINE_);
     return windowed && (!open || windowed->ticket < open->ticket) ? windowed : open;
+}
+
+/* After so many control packets in a row one other passes, or a flood of arrivals could silence the port's own work. */
+#define TWILL_NIC_LONGEST_CONTROL_RUN_ 64u
+
+TWILL_INLINE_ struct twill_nic_sender_ *twill_nic_first_sender_(const struct twill_nic *nic)
+{
+    struct twill_nic_sender_ *urgent = twill_nic_first_in_(nic, TWILL_NIC_URGENT_LINE_);
+    if (urgent && nic->control_run_ < TWILL_NIC_LONGEST_CONTROL_RUN_)
+        return urgent;
+    struct twill_nic_sender_ *other = twill_nic_first_with_data_(nic);
+    return other ? other : urgent;
 }
 
 TWILL_INLINE_ struct twill_nic_qp *twill_nic_pair_of_(struct twill_nic_sender_ *sender)

@@ -149,6 +149,7 @@ struct twill_nic {
     struct twill_nic_qp *last_receiver_; /* or null */
     uint64_t ticket_, in_flight_bytes_;
     uint32_t timer_count_, turn_bytes_, window_bytes_, packet_overhead_bytes_;
+    uint32_t control_run_; /* control packets since the last other one, up to the limit */
     uint32_t first_number_, last_number_, next_number_;
 };
 
