@@ -188,7 +188,7 @@ static void plug_cables(struct builder *builder, uint32_t member)
         if (far.node == TWILL_TOPO_NONE || !builder->node_of[far.node])
             continue;
         struct topology_link link = {.width = 4};
-        if (topology->links)
+        if (topology->links && topology->links[twill_topo_link_index(&topology->topo, member, port)].width)
             link = topology->links[twill_topo_link_index(&topology->topo, member, port)];
         uint8_t width = WIDTHS - 1;
         while (width && widths[width].lanes > link.width)
