@@ -282,6 +282,30 @@ Test(fwupdate, a_failure_gives_its_verdict_and_frees_the_device)
     CHECK(!finish() && sender.running_version == 1 && !twill_fwupdate_device_wants_reset(&board.device, now_ns));
 }
 
+Test(fwupdate, the_sender_keeps_to_a_devices_word_and_largest_write)
+{
+    CHECK(board_from_factory(&board));
+    for (start_sender(1, IMAGE_BYTES); twill_fwupdate_sender_next(&sender, 0, mad) && serve(mad);) {
+        if (mad[37] == 0x61 && !reg[11])
+            memcpy(reg + 36, (uint8_t[]){0x40, 0, 0, 44}, 4); /* words of 16 bytes, and 44 at most */
+        twill_fwupdate_sender_receive(&sender, 0, mad, sizeof mad);
+    }
+    CHECK(!sender.error && board.jobs[TWILL_FWUPDATE_WRITE_IMAGE] == IMAGE_BYTES / 32 + 1 && boots(1));
+}
+
+Test(fwupdate, a_forced_release_needs_no_handle)
+{
+    CHECK(board_from_factory(&board));
+    for (start_sender(1, IMAGE_BYTES); !sender.sent_bytes;)
+        CHECK(step());
+    CHECK(twill_fwupdate_sender_next(&sender, now_ns, mad));
+    mad[37] = 0x62;
+    memset(reg, 0, 32);
+    reg[3] = 10;
+    CHECK(serve(mad) && !mad[34] && reg[15] == 0 && finish() == TWILL_FWUPDATE_ERR_REFUSED);
+    CHECK(!update(2, IMAGE_BYTES) && boots(2));
+}
+
 Test(fwupdate, of_two_senders_at_once_one_wins)
 {
     struct twill_fwupdate_sender senders[2];
@@ -333,6 +357,12 @@ Test(fwupdate, a_bad_request_gets_its_status_and_changes_nothing)
         memcpy(reg + 8, block + 52, 4);
         memset(reg, 0, 8);
         reg[3] = out_of_turn[i];
+        CHECK(serve(mad) && mad[34] == 7 && reg[15] == 3);
+    }
+    for (uint8_t instruction = 2; instruction <= 8; instruction += 6) { /* release and cancel, by a stranger */
+        mad[3] = mad[38] = 2;
+        reg[3] = instruction;
+        reg[11] = block[55] + 1;
         CHECK(serve(mad) && mad[34] == 7 && reg[15] == 3);
     }
     CHECK(!finish() && boots(1));

@@ -119,6 +119,7 @@ static inline int submit(uint16_t dlid)
     if (result.action != TWILL_SMA_DELIVER || !(mad[3] & 0x80))
         return NO_ANSWER;
     CHECK(last_node == 0 && result.address.port == 1 && twill_mad_get_bits(mad, 64, 64) == last_id);
+    CHECK(mad[1] != 0x01 || result.address.slid == dlid);
     CHECK(mad[1] == 0x01 ? !(mad[4] & 0x80) : mad[4] & 0x80 && mad[6] == 0);
     return (int)twill_mad_get_bits(mad, 33, 15);
 }

@@ -223,8 +223,10 @@ Test(sma_routes, traps_for_capabilities_descriptions_and_keys)
     power_on();
     give_lids();
     struct twill_sma *sma = &world.nodes[3];
+    CHECK(!set_port(3, 0, 411, 5, 0)); /* a SubnetTimeout of 4 us must not make a flood */
     twill_sma_set_manager(sma, 2, true);
     CHECK(next_trap(3) == 144 && get(1, 7) == 4 && get(96, 16) == 64 && get(128, 32) & 2 && !get(127, 1));
+    CHECK_EQ(twill_sma_deadline_ns(sma), now_ns + (4096 << 14));
     repress(3);
     twill_sma_set_description(sma, "new", 3);
     CHECK(next_trap(3) == 144 && get(127, 1) && get(160, 16) == 1);

@@ -246,6 +246,8 @@ Test(sma, forwarding_follows_the_tables_up_to_their_tops)
         CHECK(!ask(1, 1, 0x19, block) && data[0] == 255 && data[63] == 255);
     CHECK_EQ(twill_sma_forward(sma, 128), TWILL_SMA_NO_PORT);
     CHECK(!ask(1, 1, 0x12, 0) && get(0, 16) == 256 && get(32, 16) == 64 && get(93, 1));
+    put(48, 16, 256);
+    CHECK(ask(2, 1, 0x12, 0) == 0x1c && get(93, 1));
     put(48, 16, 130);
     CHECK(!ask(2, 1, 0x12, 0) && !get(93, 1));
     for (uint32_t lid = 0; lid <= 0xffff; lid++)

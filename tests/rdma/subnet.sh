@@ -6,6 +6,7 @@ SUBNET_CFLAGS='-O0 -fsanitize=address,undefined -fno-sanitize-recover=all'
 # shellcheck source=tests/rdma/subnet_support.bash
 . "$(dirname "$0")/subnet_support.bash"
 cp "$(CFLAGS='-O1 -fsanitize=address,undefined' "$root/examples/run" --build fabriccheck)" bin/fabriccheck
+gcc -I"$root/include" "$root/tests/rdma/subnet_umad.c" -libumad -o bin/subnet_umad
 
 tools() {
     expect 1 twill-subnet status
@@ -119,6 +120,11 @@ quality_of_service() {
     has out 'lane 15'
 }
 
+library() {
+    sweep
+    expect 0 subnet_umad
+}
+
 default_lanes() {
     sweep --qos
     is_up 8 H000 H003
@@ -162,7 +168,7 @@ keys() {
 }
 
 standby() {
-    printf '%s\n' 'sminfo_polling_timeout 200' 'polling_retry_number 2' | tee conf >second.conf
+    printf '%s\n' 'sminfo_polling_timeout 200' 'polling_retry_number 2' 'transaction_timeout 5000' | tee conf >second.conf
     manager -p 5 &
     local master=$!
     is_up 96 H000 H015
@@ -326,7 +332,7 @@ outside() {
 run() {
     case $1 in
     outside) outside ;;
-    keys | default_lanes) scene "$1" --topology star:4 ;;
+    keys | default_lanes | library) scene "$1" --topology star:4 ;;
     losses) scene "$1" --loss 1 --seed 3 ;;
     odd_file) scene "$1" --topology "$scratch/odd.net" --node left ;;
     usage) scene usage && [[ ! -e $(<usage/folder) ]] ;;
@@ -334,5 +340,5 @@ run() {
     esac
 }
 (($#)) || set -- administration tools counters quality_of_service default_lanes partitions keys standby cables losses \
-    firmware odd_file usage outside
+    firmware odd_file library usage outside
 each run "$@"
