@@ -28,6 +28,7 @@ static pid_t start_opensm(void)
     posix_spawn_file_actions_destroy(&actions);
     if (error)
         cli_refuse("opensm: %s. Do not install it, which starts it on any real fabric. On Debian:\n"
+                   "  apt-get install --no-install-recommends libopensm9 libosmvendor5 libwrap0\n"
                    "  apt-get download opensm && dpkg -x opensm_*.deb opensm && PATH=$PATH:$PWD/opensm/usr/sbin",
                    strerror(error));
     return manager;
@@ -73,8 +74,8 @@ static void cut_middle_of(char *route)
 
 int inside_demo(void)
 {
-    puts("1. OpenSM finds the nodes, gives them addresses and fills their tables.\n");
     pid_t manager = start_opensm();
+    puts("1. OpenSM finds the nodes, gives them addresses and fills their tables.\n");
     wait_for_subnet(manager);
     char *far = far_node();
     if (!far)
