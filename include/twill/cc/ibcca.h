@@ -279,7 +279,9 @@ TWILL_PRIVATE uint32_t twill_ibcca_eighths_(uint16_t entry) { return (uint32_t)(
 TWILL_PRIVATE uint32_t twill_ibcca_gap_eighths_(const struct twill_ibcca_config *config, uint32_t index)
 {
     uint32_t eighths = twill_ibcca_eighths_(config->table[index]);
-    return config->start_to_start ? (uint32_t)twill_most_(eighths, 8) - 8 : eighths;
+    if (__builtin_expect(config->start_to_start, 0))
+        return eighths > 8 ? eighths - 8 : 0;
+    return eighths;
 }
 
 TWILL_API struct twill_ibcca_config twill_ibcca_config_scaled(uint64_t line_bps, uint64_t base_rtt_ns)

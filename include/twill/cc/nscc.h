@@ -397,7 +397,10 @@ TWILL_PRIVATE bool twill_nscc_quick_adapt_(struct twill_nscc *flow, const struct
 }
 
 /* A step that was rounded down to nothing would leave the window where it is for ever. */
-TWILL_PRIVATE uint64_t twill_nscc_step_(uint64_t rounded, bool is_positive) { return rounded ? rounded : is_positive; }
+TWILL_PRIVATE uint64_t twill_nscc_step_(uint64_t rounded, bool is_positive)
+{
+    return __builtin_expect(rounded != 0, 1) ? rounded : is_positive;
+}
 
 /* Saturation loses nothing: 2^64 over any window is the largest window or more. */
 TWILL_PRIVATE void twill_nscc_gather_(struct twill_nscc *flow, uint64_t gain_bytes, uint32_t bytes)
