@@ -166,21 +166,14 @@ TWILL_PRIVATE uint64_t twill_pcs_end_bit_(const struct twill_pcs_aligner *aligne
     return aligner->first_bit_ + 8 * aligner->buffered_bytes_;
 }
 
-/* Sets some slots searching in the input to come. */
-TWILL_PRIVATE void twill_pcs_clear_slots_(struct twill_pcs_aligner *aligner, size_t first, size_t count)
-{
-    __builtin_memset(aligner->slot_states + first, 0, count * sizeof aligner->slot_states[0]);
-    for (size_t i = first; i < first + count; i++)
-        aligner->slot_states[i].next_bit_ = twill_pcs_end_bit_(aligner);
-    if (aligner->due_bit_ > twill_pcs_end_bit_(aligner))
-        aligner->due_bit_ = twill_pcs_end_bit_(aligner);
-}
-
 TWILL_API void twill_pcs_aligner_restart(struct twill_pcs_aligner *aligner)
 {
     aligner->counters.losses += aligner->alignment == TWILL_PCS_ALIGNED;
     aligner->alignment = TWILL_PCS_SEARCHING;
-    twill_pcs_clear_slots_(aligner, 0, TWILL_PCS_MAX_LANES);
+    aligner->due_bit_ = twill_pcs_end_bit_(aligner);
+    __builtin_memset(aligner->slot_states, 0, sizeof aligner->slot_states);
+    for (unsigned i = 0; i < TWILL_PCS_MAX_LANES; i++)
+        aligner->slot_states[i].next_bit_ = aligner->due_bit_;
 }
 
 /* Drops the bytes that can no longer matter: those read, or those too old to hold a marker within the skew limit. */
@@ -211,10 +204,8 @@ TWILL_PRIVATE void twill_pcs_take_in_turns_(struct twill_pcs_aligner *aligner, s
     for (size_t i = p * ways; i < (p + 1) * ways; i++)
         all_found &= aligner->slot_states[i].found_;
     int first_bit = all_found ? -1 : twill_pcs_find_turns_(aligner->rate_, unsplit, 8 * bytes);
-    if (first_bit >= 0 && first_bit != aligner->first_turn_bits_[p]) {
+    if (first_bit >= 0)
         aligner->first_turn_bits_[p] = (uint8_t)first_bit;
-        twill_pcs_clear_slots_(aligner, p * ways, ways); /* markers can pass in turns that are a few bits off */
-    }
     unsigned from = aligner->first_turn_bits_[p];
     twill_pcs_demultiplex_shifted_(slots, unsplit + from / 8, from % 8, aligner->ways_, aligner->turns_.turn_bits / 10,
                                    lane_bytes);
