@@ -223,14 +223,15 @@ static void take_bins(struct reader *reader, char *cursor)
         lines_refuse(&reader->lines, "bin %u has no count", reader->bin);
 }
 
-/* mlxlink names the code in its row "FEC", which JSON may put after the histogram. */
-static int code_named_in(const char *line)
+/* mlxlink names the code in its row "FEC", which JSON puts after the histogram. */
+static void take_code(struct reader *reader, const char *line)
 {
     const char *const sizes[] = {"(544,514)", "(528,514)", "(272,25", "(271,257)"};
+    struct port *last = reader->count ? &reader->ports[reader->count - 1] : NULL;
+    bool is_for_last = reader->in_json && last && last->code < 0 && !strstr(line, "\"result\"");
     for (int code = 0; code < 4; code++)
         if (strstr(line, sizes[code]))
-            return code;
-    return -1;
+            *(is_for_last ? &last->code : &reader->code) = code;
 }
 
 size_t ports_read(struct port ports[MAX_PORTS], const char *path)
@@ -241,11 +242,7 @@ size_t ports_read(struct port ports[MAX_PORTS], const char *path)
         strip_colours(line);
         if (line[0] == '#' || !strncmp(line, "//", 2))
             continue;
-        int code = code_named_in(line);
-        if (code >= 0)
-            *(reader.in_json && reader.count && !strstr(line, "\"result\"") && ports[reader.count - 1].code < 0
-                  ? &ports[reader.count - 1].code
-                  : &reader.code) = code;
+        take_code(&reader, line);
         if (!take_header(&reader, line) &&
             !(reader.column_count && !strcasestr(line, "bin") && take_row(&reader, line)))
             take_bins(&reader, line);

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The ber program: its measurements against the exact ratios, its intervals, its bursts, its files and its refusals.
 # Tier: quick
+# shellcheck disable=SC2016 # the dollars in conditions are awk's
 # shellcheck source=tests/support/suite.sh
 . "$(dirname "$0")/../support/suite.sh"
 # shellcheck source=examples/common/build.sh
@@ -176,6 +177,8 @@ has out '^<Ethernet4>: '
 json() { counts "$mlxlink" | awk '{ printf "\"Bin %d\": {|\"values\": [|\"[%d]\",|\"%s\"|]|},\n", NR - 1, NR - 1, $1 }' | sort; }
 predicts 3.800e-09 < <(json | tr '|' '\n')
 predicts 3.800e-09 < <(json | tr -d '|\n')
+expect 0 "$ber" --histogram - --no-svg < <(json | tr '|' '\n' && echo '"FEC": "Standard RS-FEC - RS(528,514)"')
+has out 'RS\(528,514\)'
 predicts 1.390e-08 < <(printf 'FEC : LL RS-FEC - (271,257)\nBin 0 : [0] 888900009\nBin 1 : [1] 100000000\n' &&
     printf 'Bin 2 : [2:3] 10000000\nBin 3 : [4:7] 100000\nBin 4 : [8:15] 3\n') --code rs272
 has out 'RS\(272,258\)'
