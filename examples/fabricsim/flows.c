@@ -51,8 +51,16 @@ void flows_free(struct sim *sim)
 void flow_start(struct sim *sim, uint32_t index)
 {
     struct flow *flow = &sim->results->flows[index];
-    flow->start_ps = sim_now_ps(sim);
-    flow->state = FLOW_OPEN;
+    if (flow->state == FLOW_WAITING) {
+        const uint64_t cost_ps = network_message_ps(sim->network, flow->source, flow->destination);
+        flow->start_ps = sim_now_ps(sim);
+        flow->state = FLOW_OPEN;
+        if (cost_ps) { /* it comes here again when its host is ready */
+            events_at(&sim->events, flow->start_ps + cost_ps,
+                      (struct event){.kind = EVENT_FLOW_START, .number = index});
+            return;
+        }
+    }
     sim->planned_starts--;
     transport_open(sim, index);
     sim_wake(sim);

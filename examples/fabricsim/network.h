@@ -25,6 +25,7 @@ struct network {
     uint16_t *wire_of_link;
     struct failure *failures;
     uint32_t failure_count;
+    uint64_t message_ps, scale_up_message_ps;
 };
 
 void network_load(struct network *network, const struct options *options);
@@ -49,6 +50,18 @@ static inline const char *network_name(const struct network *network, uint32_t n
 static inline const struct wire *network_wire(const struct network *network, struct twill_topo_end end)
 {
     return &network->wires[network->wire_of_link[twill_topo_link_index(&network->topology.topo, end.node, end.port)]];
+}
+
+static inline bool network_share_a_server(const struct network *network, uint32_t host, uint32_t other)
+{
+    const uint32_t server_hosts = network->topology.domain_hosts;
+    return server_hosts && host / server_hosts == other / server_hosts;
+}
+
+/* The host's cost: from the start of a message until its first packet may leave. */
+static inline uint64_t network_message_ps(const struct network *network, uint32_t source, uint32_t destination)
+{
+    return network_share_a_server(network, source, destination) ? network->scale_up_message_ps : network->message_ps;
 }
 
 /* Rounded up. */

@@ -43,6 +43,7 @@ static const char help_start[] =
     "  --parameters          lists them all with their values, and runs nothing\n"
     "  --payload-bytes N, --header-bytes N, --ack-packet-bytes N, --base-rtt-ns N, --window-packets N (*)\n"
     "  --timeout-us X, --reorder-us X   when a silent or an overtaken packet is lost; 0: never (*)\n"
+    "  --message-us X        a host's cost for each flow or message (0); inside a server, --scale-up-message-us X\n"
     "  (*) The default comes with the algorithm, and scales with the fabric.\n";
 
 static const char help_end[] =
@@ -138,6 +139,12 @@ static bool take_hosts(struct options *options)
            take_text("--traffic", &options->patterns) || cli_text("--flow-columns", &options->flow_columns);
 }
 
+static bool take_transport(struct options *options)
+{
+    return cli_real("--message-us", &options->message_us, 0, 1e8) ||
+           cli_real("--scale-up-message-us", &options->scale_up_message_us, 0, 1e8);
+}
+
 static bool take_output(struct options *options)
 {
     return cli_text("--flows", &options->flows_path) || cli_text("--trace", &options->trace_path) ||
@@ -154,7 +161,7 @@ void options_read(struct options *options, int argc, char **argv)
     *options = (struct options){.reroute_us = 100, .buffer_bytes = 32 << 20, .pfc_share = 0.125, .seed = 1};
     options->link_gbps = options->hop_ns = options->loss = options->fabric_gbps = -1;
     options->scale_up_gbps = options->scale_up_ns = options->timeout_us = options->reorder_us = -1;
-    options->sample_us = options->queue_window_us = options->until_us = -1;
+    options->sample_us = options->queue_window_us = options->until_us = options->scale_up_message_us = -1;
     options->adaptive_bytes = options->lanes = options->credit_bytes = options->base_rtt_ns = NOT_GIVEN;
     options->payload_bytes = options->header_bytes = options->ack_packet_bytes = options->window_packets = NOT_GIVEN;
 
@@ -162,7 +169,8 @@ void options_read(struct options *options, int argc, char **argv)
     strcpy(stpcpy(help, help_start), help_end);
     cli_start("fabricsim", help, argc, argv);
     while (cli_more())
-        if (!take_fabric(options) && !take_switches(options) && !take_hosts(options) && !take_output(options))
+        if (!take_fabric(options) && !take_switches(options) && !take_hosts(options) && !take_transport(options) &&
+            !take_output(options))
             cli_operand(NULL);
 
     bool has_traffic = options->patterns.count || options->matrices.count;

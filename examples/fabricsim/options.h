@@ -38,6 +38,7 @@ struct options {
     struct texts settings;
     uint64_t payload_bytes, header_bytes, ack_packet_bytes, window_packets, base_rtt_ns;
     double timeout_us, reorder_us;
+    double message_us, scale_up_message_us;
 
     struct texts patterns, matrices;
     const char *flow_columns;

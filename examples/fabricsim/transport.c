@@ -443,6 +443,7 @@ void transport_open(struct sim *sim, uint32_t index)
     const struct path path = routing_path(&sim->routing, header_of(sim, connection), first_bytes, framing->ack_bytes);
     flow->ideal_ps =
         path.packet_ps + path.ack_ps + (uint64_t)(8e12 * (double)(wire_bytes - first_bytes) / (double)path.slowest_bps);
+    flow->ideal_ps += network_message_ps(sim->network, flow->source, flow->destination);
     choose_port(sim, connection, path.exists);
     start_sender(sim, connection, &sim->model->wires[path.exists ? path.nic - sim->network->wires : 0].cc);
     arm_timer(sim, connection);

@@ -61,6 +61,7 @@ static void warn_of_fabric(const struct network *network)
         fails_in_the_run |= network->failures[i].time_ps > 0;
     cli_warn_unless(joins_switches, "--fabric-gbps", "no cable joins two switches");
     cli_warn_unless(topo->switches > 0, "--switch-ns", "there is no switch");
+    cli_warn_unless(network->topology.domain_hosts > 0, "--scale-up-message-us", "there are no scale-up links");
     cli_warn_unless(fails_in_the_run, "--reroute-us", "no cable fails during the run");
     cli_warn_unless(topo->config.kind == TWILL_TOPO_GRAPH || network->failure_count, "--graph-routes",
                     "a regular fabric in which no cable fails is routed by arithmetic");
