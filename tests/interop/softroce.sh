@@ -26,8 +26,8 @@ has out '^ICRC: [1-9][0-9]{2,} ok, 0 bad'
 expect 0 "$root/examples/run" pcapcheck --summary guest/rping6.pcap
 has out '^ICRC: [1-9][0-9]+ ok, 0 bad'
 
-# The loss must have hit handshakes in both roles: 30 connections each, and more REQs and REPs than that.
+# Our MADs are numbered from 1, so a gap shows that the loss hit the connection manager.
 for role in client server; do
-    expect 0 tshark -r guest/lossy_$role.pcap -Y 'infiniband.mad.attributeid in {0x10, 0x13}'
-    (($(wc -l <out) > 2 * 30)) || fail "no message was resent with twill as the $role"
+    expect 0 tshark -r guest/lossy_$role.pcap -Y 'infiniband.mad && ip.src == 198.51.100.2' -T fields -e infiniband.bth.psn
+    (($(sort -un out | wc -l) < $(sort -n out | tail -n 1))) || fail "no message was lost with twill as the $role"
 done

@@ -76,3 +76,4 @@ done
 for run in $runs; do
     wait "$run"
 done
+tc -s qdisc show dev vc | grep -q 'dropped [1-9]'

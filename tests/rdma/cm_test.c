@@ -314,6 +314,21 @@ Test(cm, a_slow_program_sends_an_mra_in_either_role)
     CHECK_EQ(wait_for(&b, TWILL_CM_EVENT_NONE), CODE_NS(24) + CODE_NS(14));
 }
 
+Test(cm, a_pause_can_be_cut_short_and_then_costs_no_retry)
+{
+    a.config.response_timeout = 10, a.config.longest_pause = 16, a.config.retries = 1;
+    restart(&a);
+    listen_at(&b);
+    struct letter req = connect_until(TWILL_CM_REQ, A_QP, B_QP).req;
+    for (int i = 0; i < 40; i++) {
+        CHECK(!give(&a, answer_to(&b, req, TWILL_CM_PACKET_DUPLICATE, TWILL_CM_MRA)));
+        CHECK_EQ(wait_for(&a, TWILL_CM_EVENT_NONE), CODE_NS(16) + CODE_NS(14));
+        req = take(&a, TWILL_CM_REQ);
+    }
+    wait_for(&a, TWILL_CM_EVENT_NONE);
+    wait_for(&a, TWILL_CM_EVENT_UNREACHABLE);
+}
+
 Test(cm, a_lost_rtu_is_sent_again_or_replaced_by_data)
 {
     listen_at(&b);

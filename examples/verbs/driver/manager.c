@@ -54,6 +54,7 @@ int manager_start(void)
     config.max_mtu_bytes = 128u << address_mtu();
     config.response_timeout = above_delay(is_lossy() ? 16 : port.settings.udp ? 18 : config.response_timeout);
     config.service_timeout = is_lossy() ? 20 : config.service_timeout;
+    config.longest_pause = is_lossy() ? config.response_timeout : 0;
     is_started = !twill_cm_init(&manager, memory, sizeof memory, config);
     return is_started ? 0 : complain(EINVAL, "cannot make the connection manager");
 }

@@ -53,7 +53,7 @@
 /* -- Set-up -- */
 
 /* Linux's settings: answers within 4.3 s, 15 retries, an MRA for 69 s; the default P_Key and any MTU. Where packets are
- * lost often, use a far shorter `response_timeout`. */
+ * lost often, use a far shorter `response_timeout`, and set `longest_pause`. */
 TWILL_API struct twill_cm_config twill_cm_config_default(uint32_t capacity, uint32_t max_replies, uint64_t guid,
                                                          uint32_t first_id);
 
@@ -197,7 +197,7 @@ TWILL_API size_t twill_cm_size(struct twill_cm_config config)
         return 0;
     if (config.prefix_bits > 31 || capacity > ~(uint32_t)0 >> config.prefix_bits || (config.pkey & 0x7fff) == 0 ||
         !twill_cm_mtu_code_(config.max_mtu_bytes) || config.retries > 15 ||
-        (config.response_timeout | config.service_timeout | config.ack_delay) > 31)
+        (config.response_timeout | config.service_timeout | config.ack_delay | config.longest_pause) > 31)
         return 0;
     return TWILL_CM_BYTES(capacity, config.max_replies);
 }

@@ -475,8 +475,12 @@ TWILL_PRIVATE enum twill_cm_verdict twill_cm_on_mra_(struct twill_cm *cm, struct
     if (!(slot->state == TWILL_CM_STATE_REQ_SENT && subject == TWILL_CM_ABOUT_REQ) &&
         !(slot->state == TWILL_CM_STATE_REP_SENT && subject == TWILL_CM_ABOUT_REP))
         return TWILL_CM_PACKET_WRONG_STATE;
-    uint64_t deadline_ns = arrival->now_ns + twill_cm_time_ns_(arrival->message->service_timeout) +
-                           twill_cm_bounded_ns_(slot->ack_timeout);
+    uint8_t pause = arrival->message->service_timeout;
+    if (cm->config_.longest_pause && pause > cm->config_.longest_pause) {
+        pause = cm->config_.longest_pause;
+        slot->retries_left = (uint8_t)(slot->retries + 1);
+    }
+    uint64_t deadline_ns = arrival->now_ns + twill_cm_time_ns_(pause) + twill_cm_bounded_ns_(slot->ack_timeout);
     if (deadline_ns > slot->deadline_ns)
         twill_cm_start_timer_(cm, slot, deadline_ns);
     return TWILL_CM_PACKET_ACCEPTED;

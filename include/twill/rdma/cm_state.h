@@ -33,6 +33,7 @@ struct twill_cm_config {
     uint8_t retries;          /* likewise; up to 15 */
     uint8_t service_timeout;  /* the time that an MRA asks for, when the peer resends and you have not yet decided */
     uint8_t ack_delay;        /* the longest that a queue pair here takes to acknowledge */
+    uint8_t longest_pause; /* after a peer's MRA, resend within this time, and spend no retry on it; 0 for no limit */
 };
 
 /* A service to offer. */
