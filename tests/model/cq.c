@@ -30,14 +30,19 @@ static void configure(enum twill_cq_protocol protocol, enum twill_cq_overflow ov
     config.invalid_mask = protocol == TWILL_CQ_PROTOCOL_MLX5 ? 0xf0 : 0;
 }
 
-static void lay_out(enum twill_cq_protocol protocol, enum twill_cq_overflow overflow)
+static void lay_out_as_configured(void)
 {
-    configure(protocol, overflow);
     twill_cq_init(memory, sizeof memory, config);
     twill_cq_producer_attach(&producer, memory, sizeof memory, config);
     twill_cq_consumer_attach(&consumer, memory, sizeof memory, config);
     twill_cq_set_backlog(&producer, backlog, sizeof backlog);
     cq_start_at(&producer, &consumer, -1u);
+}
+
+static void lay_out(enum twill_cq_protocol protocol, enum twill_cq_overflow overflow)
+{
+    configure(protocol, overflow);
+    lay_out_as_configured();
 }
 
 #define SETUP(name, protocol, overflow) \
@@ -51,6 +56,14 @@ SETUP(setup_nvme, NVME, REFUSE)
 SETUP(setup_mlx5, MLX5, REFUSE)
 SETUP(setup_backlog, NATIVE, BACKLOG)
 SETUP(setup_fatal, NATIVE, FATAL)
+
+static void setup_done_bit(void)
+{
+    configure(TWILL_CQ_PROTOCOL_NATIVE, TWILL_CQ_OVERFLOW_REFUSE);
+    config.first_owner = TWILL_CQ_DONE_BIT;
+    lay_out_as_configured();
+    model_share(memory, sizeof memory);
+}
 
 static bool push(uint32_t number, uint8_t flags)
 {
@@ -154,6 +167,7 @@ int main(void)
 {
     static const struct model_scenario scenarios[] = {
         {"polled", 2, setup_native, polled, all_taken, 10000, 2},
+        {"a done bit", 2, setup_done_bit, polled, all_taken, 10000, 2},
         {"polled, NVMe's doorbell", 2, setup_nvme, polled, all_taken, 10000, 1},
         {"polled, mlx5's doorbell", 2, setup_mlx5, polled, all_taken, 10000, 1},
         {"polled, with a backlog", 2, setup_backlog, polled, all_taken, 10000, 1},

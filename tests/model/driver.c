@@ -70,7 +70,8 @@ static bool find_sites(const char *header, const char *const *more_macros)
         excused |= strstr(text, "checker cannot see") != NULL;
         if (strncmp(start, "/*", 2) == 0 || strncmp(start, "* ", 2) == 0)
             continue;
-        if (in_implementation && *start != '#' && (calls_any(text, macros) || calls_any(text, more_macros))) {
+        bool in_macro = *start == '#' || strstr(text, "\\\n");
+        if (in_implementation && !in_macro && (calls_any(text, macros) || calls_any(text, more_macros))) {
             lines[number] = (struct line){.has_ordering = true, .excused = excused};
             sites++;
         }

@@ -15,6 +15,7 @@ static bool is_head(const void *word);
 
 #define RING_CAPACITY 2
 #define RING_IS_LOCK_FREE true
+#define RING_SLEEPS
 #include "traffic.h"
 
 static const struct twill_mpmc_config config = {RING_CAPACITY, sizeof(struct item), 2};
@@ -63,6 +64,18 @@ static unsigned ring_pop(unsigned thread, char call, struct item *items)
     return popped;
 }
 
+static bool ring_arm(unsigned thread, const uint32_t **word, uint32_t *value)
+{
+    struct twill_mpmc_wait wait = {0};
+    bool may_sleep = twill_mpmc_consumer_arm(&consumers[thread], &wait);
+    *word = wait.word;
+    *value = wait.value;
+    return may_sleep;
+}
+
+static bool ring_should_wake(unsigned thread) { return twill_mpmc_should_wake_consumers(&producers[thread], NULL); }
+
+PLAN(empty, false, "", "")
 PLAN(one_to_one, false, "PP", "PPP", "pppp")
 PLAN(two_to_one, false, "PP", "PPP", "PPP", "ppppp")
 PLAN(one_to_two, false, "PP", "PPPP", "ppp", "ppp")
@@ -104,6 +117,8 @@ int main(void)
         SCENARIO(telling_two_to_one, 3, 20000, 1),
         SCENARIO(telling_two_to_two, 4, 20000, 0),
         SCENARIO(a_place_changes_hands, 3, 10000, 1),
+        {"two consumers sleep", 4, empty, push_or_sleep, drain, 20000, 0},
+        {"one consumer sleeps", 3, empty, push_or_sleep, drain, 5000, 1},
         {"attach_during_init", 2, zero_memory, attach_during_init, NULL, 1000, 2},
     };
     return model_check("include/twill/queue/mpmc.h", NULL, scenarios, sizeof scenarios / sizeof *scenarios);

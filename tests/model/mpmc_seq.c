@@ -5,6 +5,7 @@
 
 #define RING_CAPACITY 2
 #define RING_IS_LOCK_FREE false
+#define RING_SLEEPS
 #include "traffic.h"
 
 static const struct twill_mpmc_seq_config config = {RING_CAPACITY, sizeof(struct item)};
@@ -79,6 +80,18 @@ static unsigned ring_pop(unsigned thread, char call, struct item *items)
     return count;
 }
 
+static bool ring_arm(unsigned thread, const uint32_t **word, uint32_t *value)
+{
+    struct twill_mpmc_seq_wait wait = {0};
+    bool may_sleep = twill_mpmc_seq_consumer_arm(&consumers[thread], &wait);
+    *word = wait.word;
+    *value = wait.value;
+    return may_sleep;
+}
+
+static bool ring_should_wake(unsigned thread) { return twill_mpmc_seq_should_wake_consumers(&producers[thread], NULL); }
+
+PLAN(empty, false, "", "")
 PLAN(two_to_two, false, "P", "PPP", "PPP", "ppp", "ppp")
 PLAN(bursts, false, "P", "BAP", "PAB", "bap", "pba")
 PLAN(two_to_two_briefly, false, "P", "P", "B", "p", "b")
@@ -118,6 +131,8 @@ int main(void)
         SCENARIO(both_ways, 2, 10000, 1),
         SCENARIO(telling_two_to_one, 3, 10000, 1),
         SCENARIO(telling_two_to_two, 4, 10000, 0),
+        {"two consumers sleep", 4, empty, push_or_sleep, drain, 20000, 0},
+        {"one consumer sleeps", 3, empty, push_or_sleep, drain, 5000, 1},
         {"attach_during_init", 2, zero_memory, attach_during_init, NULL, 1000, 2},
     };
     return model_check("include/twill/queue/mpmc_seq.h", NULL, scenarios, sizeof scenarios / sizeof *scenarios);

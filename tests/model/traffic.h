@@ -149,6 +149,27 @@ static void drain(void)
     MODEL_ASSERT(!RING_FULL_IS_EXACT || count_of(ledger.pushed & ~ledger.popped) == RING_CAPACITY);
 }
 
+#ifdef RING_SLEEPS
+static bool ring_arm(unsigned thread, const uint32_t **word, uint32_t *value);
+static bool ring_should_wake(unsigned thread);
+
+/* Threads 0 and 1 push one item each, and the others pop one each. A sleeper spins on its word as a futex would watch
+ * it, so a lost wake-up shows as a livelock. */
+static void push_or_sleep(unsigned thread)
+{
+    if (thread < 2) {
+        push(thread, 'P');
+        ring_should_wake(thread);
+        return;
+    }
+    const uint32_t *word;
+    for (uint32_t value; !pop(thread, 'p'); model_yield())
+        if (ring_arm(thread, &word, &value))
+            while (TWILL_LOAD_RELAXED(word) == value)
+                model_yield();
+}
+#endif
+
 #define PLAN(name, telling, before, ...) \
     static void name(void) \
     { \

@@ -93,6 +93,43 @@ static void serve(bool sleeps)
 static void polling_device(unsigned index) { index == 0 ? drive() : serve(false); }
 static void sleeping_device(unsigned index) { index == 0 ? drive() : serve(true); }
 
+/* A ring of two counts. The consumer stops polling as the kernel does: it sets the flag, fences, and looks again. */
+static struct {
+    uint64_t blocks[2];
+    uint32_t tail, head, flags;
+} counted;
+
+static void setup_counted(void)
+{
+    struct twill_wq_counted_memory ring = {counted.blocks, sizeof counted.blocks, &counted.tail, &counted.head, NULL};
+    counted.tail = counted.head = -1u;
+    counted.flags = 0;
+    MODEL_ASSERT(!twill_wq_consumer_join(&device, ring, twill_wq_config_xdp_addresses(2)));
+    ring.wakeup_flags = &counted.flags;
+    MODEL_ASSERT(!twill_wq_producer_join(&driver, ring, twill_wq_config_xdp_addresses(2)));
+    model_share(&counted, sizeof counted);
+}
+
+static void counted_ends(unsigned index)
+{
+    for (uint64_t number = 1; index == 0 && number <= 4; number++) {
+        while (!twill_wq_push(&driver, &number, 8, 0, TWILL_WQ_SIGNALLED))
+            model_yield();
+        ring_doorbell();
+    }
+    for (uint64_t number = 1, entry = 0; index == 1 && number <= 4; number++) {
+        while (!twill_wq_pop_burst(&device, &entry, 1)) {
+            uint32_t waiting;
+            TWILL_STORE_RELAXED(&counted.flags, 1);
+            TWILL_FENCE();
+            if (!twill_wq_peek(&device, 1, &waiting))
+                model_sleep();
+            TWILL_STORE_RELAXED(&counted.flags, 0);
+        }
+        MODEL_ASSERT(entry == number);
+    }
+}
+
 static void setup_blank(void)
 {
     __builtin_memset(memory, 0, sizeof memory);
@@ -116,6 +153,7 @@ int main(void)
         {"a device that sleeps", 2, setup_native, sleeping_device, NULL, 10000, 2},
         {"it sleeps, with NVMe's indices", 2, setup_nvme, sleeping_device, NULL, 10000, 1},
         {"it sleeps, with mlx5's indices", 2, setup_mlx5, sleeping_device, NULL, 10000, 1},
+        {"a ring of two counts", 2, setup_counted, counted_ends, NULL, 10000, 1},
         {"attach during init", 2, setup_blank, attach_during_init, NULL, 1000, 2},
     };
     return model_check("include/twill/queue/wq.h", device_orderings, scenarios, sizeof scenarios / sizeof *scenarios);

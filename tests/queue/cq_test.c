@@ -394,3 +394,49 @@ Test(cq, an_unwritten_mlx5_entry_has_the_right_owner_and_is_still_not_ready)
     CHECK_EQ(queue.consumer.end_.entries[63], 0xf0);
     CHECK(!twill_cq_pop(&queue.consumer, entry) && twill_cq_arm(&queue.consumer, TWILL_CQ_ARM_ANY));
 }
+
+/* The device is written here from the format: it sets bit 0 of byte 12, and the driver may be slow to post again. */
+Test(cq, a_done_bit_is_seen_on_every_lap_and_only_once)
+{
+    enum {
+        COUNT = 8
+    };
+    _Alignas(16) unsigned char ring[COUNT][16], polled[COUNT][16];
+    struct twill_cq_config config = twill_cq_config_e1000(COUNT);
+    struct twill_cq_consumer driver;
+    struct rng rng = {7};
+    CHECK(!twill_cq_entries_size(twill_cq_config_e1000(0)) && !twill_cq_entries_size(twill_cq_config_e1000(12)));
+    memset(ring, 0xff, sizeof ring);
+    CHECK(!twill_cq_clear(ring, sizeof ring, config) &&
+          !twill_cq_consumer_adopt(&driver, ring, sizeof ring, NULL, config));
+    for (uint32_t written = 0, seen = 0; seen < 1000;) {
+        for (uint32_t count = rng_below(&rng, COUNT - (written - seen)); count > 0; count--, written++)
+            memcpy(&ring[written % COUNT][12], (unsigned char[]){3, (unsigned char)written}, 2);
+        uint32_t wanted = rng_below(&rng, COUNT + 1), count;
+        if (rng_below(&rng, 2)) {
+            count = twill_cq_pop_burst(&driver, polled, wanted);
+            CHECK_EQ(count, least(wanted, written - seen));
+        } else {
+            const void *span = twill_cq_peek(&driver, wanted, &count);
+            CHECK_EQ(count, least(least(wanted, written - seen), COUNT - seen % COUNT));
+            if (span)
+                memcpy(polled, span, count * 16);
+            twill_cq_release(&driver, count);
+        }
+        for (uint32_t i = 0; i < count; i++, seen++)
+            CHECK(polled[i][12] == 3 && polled[i][13] == (unsigned char)seen && ring[seen % COUNT][12] == 2);
+        CHECK_EQ(twill_cq_doorbell(&driver), seen % COUNT);
+    }
+}
+
+Test(cq, a_producer_sets_the_done_bit_on_every_lap)
+{
+    struct twill_cq_config config = twill_cq_config_verbs(3);
+    config.first_owner = TWILL_CQ_DONE_BIT;
+    struct queue queue = open_queue(config);
+    for (uint64_t id = 0; id < 40; id += 2) {
+        CHECK(push_id(&queue, id) && push_id(&queue, id + 1));
+        check_pops(&queue, id, 2);
+        check_pops(&queue, 0, 0);
+    }
+}

@@ -62,14 +62,25 @@ static void deliver(struct arena *arena, uint32_t next[PRODUCERS], const struct 
     __atomic_fetch_add(&arena->deliveries[item->producer][item->serial], 1, __ATOMIC_RELAXED);
 }
 
+/* Consumers sleep with no timeout, so a lost wake-up hangs the run. */
+static void sleep_on(const uint32_t *word, uint32_t value)
+{
+    syscall(SYS_futex, word, FUTEX_WAIT, value, NULL, NULL, 0);
+}
+static void wake_all_on(const uint32_t *word) { syscall(SYS_futex, word, FUTEX_WAKE, CONSUMERS, NULL, NULL, 0); }
+
 static void use_mpmc(struct arena *arena, uint32_t index)
 {
     if (index < PRODUCERS) {
         struct twill_mpmc_producer producer;
         REQUIRE(!lock_free_producer_attach(&producer, arena->ring, sizeof arena->ring));
-        for (uint32_t serial = 0; serial < EACH; serial++)
+        for (uint32_t serial = 0; serial < EACH; serial++) {
             for (struct item item = item_of(index, serial); !lock_free_push(&producer, &item); sched_yield())
-                REQUIRE(!twill_mpmc_producer_error(&producer));
+                REQUIRE(!twill_mpmc_producer_error(&producer) && twill_mpmc_room(&producer) <= CAPACITY);
+            const uint32_t *word;
+            if (twill_mpmc_should_wake_consumers(&producer, &word))
+                wake_all_on(word);
+        }
         return;
     }
     struct twill_mpmc_consumer consumer;
@@ -77,8 +88,11 @@ static void use_mpmc(struct arena *arena, uint32_t index)
     REQUIRE(!lock_free_consumer_attach(&consumer, arena->ring, sizeof arena->ring));
     for (uint32_t count = 0; count < EACH; count++) {
         struct item item;
-        for (; !lock_free_pop(&consumer, &item); sched_yield())
-            REQUIRE(!twill_mpmc_consumer_error(&consumer));
+        for (struct twill_mpmc_wait wait; !lock_free_pop(&consumer, &item);) {
+            REQUIRE(!twill_mpmc_consumer_error(&consumer) && twill_mpmc_count(&consumer) <= CAPACITY);
+            if (twill_mpmc_consumer_arm(&consumer, &wait))
+                sleep_on(wait.word, wait.value);
+        }
         deliver(arena, next, &item, sizeof item);
     }
 }
@@ -123,8 +137,13 @@ static void use_mpmc_seq(struct arena *arena, uint32_t index)
         for (uint32_t i = 0; index >= PRODUCERS && i < count; i++)
             deliver(arena, next, &items[i], sizeof *items);
         REQUIRE(!twill_mpmc_seq_producer_error(&producer) && !twill_mpmc_seq_consumer_error(&consumer));
-        if (count == 0)
+        struct twill_mpmc_seq_wait wait;
+        if (index < PRODUCERS && count == 0)
             sched_yield();
+        else if (index < PRODUCERS && twill_mpmc_seq_should_wake_consumers(&producer, &wait.word))
+            wake_all_on(wait.word);
+        else if (count == 0 && twill_mpmc_seq_consumer_arm(&consumer, &wait))
+            sleep_on(wait.word, wait.value);
     }
 }
 
@@ -145,11 +164,10 @@ static void produce_records(struct arena *arena, uint32_t index)
             twill_records_commit(&producer, record, record_bytes(serial++));
         const uint32_t *word;
         if (twill_records_should_wake_consumer(&producer, &word))
-            syscall(SYS_futex, word, FUTEX_WAKE, 1, NULL, NULL, 0);
+            wake_all_on(word);
     }
 }
 
-/* The consumer sleeps with no timeout, so a lost wake-up hangs the run. */
 static void consume_records(struct arena *arena)
 {
     struct twill_records_consumer consumer;
@@ -164,7 +182,7 @@ static void consume_records(struct arena *arena)
             deliver(arena, next, &item, bytes);
             count++;
         } else if (twill_records_consumer_arm(&consumer, &wait)) {
-            syscall(SYS_futex, wait.word, FUTEX_WAIT, wait.value, NULL, NULL, 0);
+            sleep_on(wait.word, wait.value);
         }
         REQUIRE(!twill_records_consumer_error(&consumer));
     }

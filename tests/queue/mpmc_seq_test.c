@@ -23,7 +23,11 @@ static int attach_both(void *memory, size_t bytes)
     enum twill_mpmc_seq_error error = twill_mpmc_seq_producer_attach(&producer, memory, bytes, 8);
     uint64_t element = 0;
     CHECK_EQ(twill_mpmc_seq_consumer_attach(&consumer, memory, bytes, 8), error);
+    struct twill_mpmc_seq_wait wait;
+    CHECK_EQ(twill_mpmc_seq_consumer_arm(&consumer, &wait), !error);
     CHECK_EQ(twill_mpmc_seq_push(&producer, &element), !error);
+    CHECK_EQ(twill_mpmc_seq_should_wake_consumers(&producer, NULL), !error);
+    CHECK(twill_mpmc_seq_count(&consumer) == !error && twill_mpmc_seq_room(&producer) == (error ? 0 : 3));
     CHECK_EQ(twill_mpmc_seq_peek(&consumer) != NULL, !error);
     CHECK(twill_mpmc_seq_producer_error(&producer) == error && twill_mpmc_seq_consumer_error(&consumer) == error);
     return error;
@@ -117,6 +121,10 @@ static void run_against_model(struct twill_mpmc_seq_config config, struct rng *r
             check_serials(elements, popped, expected, bytes);
             popped += expected;
         }
+        struct twill_mpmc_seq_wait wait;
+        CHECK_EQ(twill_mpmc_seq_count(&consumer), pushed - popped);
+        CHECK_EQ(twill_mpmc_seq_room(&producer), config.capacity - (pushed - popped));
+        CHECK_EQ(twill_mpmc_seq_consumer_arm(&consumer, &wait), pushed == popped);
     }
     CHECK(popped > 3 * config.capacity && steps.backoffs == 0);
 }
@@ -219,4 +227,82 @@ Test(mpmc_seq, rewritten_shared_bytes_never_lead_outside)
         reported += twill_mpmc_seq_consumer_error(&consumer) == TWILL_MPMC_SEQ_ERR_CORRUPT;
     }
     CHECK(reported > 400 && moved > 40000);
+}
+
+/* Release 0.1 left the word of the sleepers as it found it. */
+Test(mpmc_seq, sleepers_are_woken_once_whatever_their_word_first_held)
+{
+    enum {
+        BYTES = TWILL_MPMC_SEQ_BYTES(4, 8)
+    };
+    void *memory = steps_memory(BYTES);
+    for (uint32_t first = -3u; first != 3; first++) {
+        struct twill_mpmc_seq_producer pusher;
+        struct twill_mpmc_seq_consumer sleepers[2];
+        struct twill_mpmc_seq_wait waits[2];
+        const uint32_t *word = NULL;
+        uint64_t element = 0;
+        CHECK(!init_ring(memory, BYTES) && !twill_mpmc_seq_producer_attach(&pusher, memory, BYTES, 8));
+        CHECK(!twill_mpmc_seq_should_wake_consumers(&pusher, NULL));
+        ((struct twill_mpmc_seq_shared_ *)memory)->sleepers = first;
+        for (int i = 0; i < 2; i++) {
+            CHECK(!twill_mpmc_seq_consumer_attach(&sleepers[i], memory, BYTES, 8));
+            CHECK(twill_mpmc_seq_consumer_arm(&sleepers[i], &waits[i]));
+        }
+        CHECK(*waits[0].word == waits[0].value && *waits[1].word == waits[1].value);
+        CHECK(twill_mpmc_seq_push(&pusher, &element) && twill_mpmc_seq_should_wake_consumers(&pusher, &word));
+        CHECK(word == waits[0].word && !twill_mpmc_seq_should_wake_consumers(&pusher, NULL));
+        /* One that is slow to fall asleep must not miss the wake-up because another has armed again. */
+        CHECK(twill_mpmc_seq_pop(&sleepers[1], &element) && twill_mpmc_seq_consumer_arm(&sleepers[1], &waits[1]));
+        CHECK(*word != waits[0].value);
+    }
+}
+
+static void move_until_refused(uint32_t pops, bool alone)
+{
+    uint64_t element[8] = {0};
+    while (pops--)
+        CHECK(twill_mpmc_seq_pop(&consumer, element));
+    for (int refusals = 0; refusals < 3;)
+        refusals += !(alone ? twill_mpmc_seq_push_sp : twill_mpmc_seq_push)(&producer, element);
+}
+
+Test(mpmc_seq, a_full_ring_is_backed_off_from_only_where_that_pays)
+{
+    open_ring((struct twill_mpmc_seq_config){256, 64});
+    move_until_refused(0, false);
+    steps.backoffs = 0;
+    for (int i = 0; i < 10; i++)
+        move_until_refused(100, false);
+    CHECK_EQ(steps.backoffs, 10);
+    for (int i = 0; i < 512; i++) /* a slow consumer */
+        move_until_refused(1, false);
+    CHECK_EQ(steps.backoffs, 12);
+    move_until_refused(100, true);
+    CHECK_EQ(steps.backoffs, 12);
+}
+
+Test(mpmc_seq, handles_that_take_turns_guess_wrong_and_lose_nothing)
+{
+    struct twill_mpmc_seq_producer producers[2];
+    struct twill_mpmc_seq_consumer consumers[2];
+    struct rng rng = {5};
+    open_ring((struct twill_mpmc_seq_config){128, 64});
+    producers[0] = producers[1] = producer;
+    consumers[0] = consumers[1] = consumer;
+    uint32_t pushed = 0, popped = 0;
+    for (int i = 0; i < 50000; i++) {
+        uint8_t element[64];
+        bool second = rng_below(&rng, 8) == 0;
+        if (rng_below(&rng, 100) < (i / 1000 % 2 ? 30u : 70u)) {
+            fill_serials(element, pushed, 1, 64);
+            CHECK_EQ(twill_mpmc_seq_push(&producers[second], element), pushed - popped < 128);
+            pushed += pushed - popped < 128;
+        } else {
+            CHECK_EQ(twill_mpmc_seq_pop(&consumers[second], element), popped < pushed);
+            if (popped < pushed)
+                check_serials(element, popped++, 1, 64);
+        }
+    }
+    CHECK(popped > 10000 && steps.backoffs == 0);
 }

@@ -17,7 +17,11 @@ static int attach_both(void *memory, size_t bytes)
     enum twill_mpmc_error error = twill_mpmc_producer_attach(&producer, memory, bytes, 8);
     uint64_t element = 0;
     CHECK_EQ(twill_mpmc_consumer_attach(&consumer, memory, bytes, 8), error);
+    struct twill_mpmc_wait wait;
+    CHECK_EQ(twill_mpmc_consumer_arm(&consumer, &wait), !error);
     CHECK_EQ(twill_mpmc_push(&producer, &element), !error);
+    CHECK_EQ(twill_mpmc_should_wake_consumers(&producer, NULL), !error);
+    CHECK(twill_mpmc_count(&consumer) == !error && twill_mpmc_room(&producer) == (error ? 0 : 3));
     CHECK_EQ(twill_mpmc_pop(&consumer, &element), !error);
     CHECK(twill_mpmc_producer_error(&producer) == error && twill_mpmc_consumer_error(&consumer) == error);
     twill_mpmc_producer_detach(&producer);
@@ -97,6 +101,12 @@ static void run_against_model(struct twill_mpmc_config config, struct rng *rng)
             if (popped < pushed)
                 check_serials(element, popped++, 1, size);
         }
+        if (choice % 8 == 0) /* as a stalled producer can */
+            ((struct twill_mpmc_shared_ *)memory)->tail_hint -= rng_below(rng, 2 * config.capacity);
+        struct twill_mpmc_wait wait;
+        CHECK_EQ(twill_mpmc_count(&consumers[0]), pushed - popped);
+        CHECK_EQ(twill_mpmc_room(producer), config.capacity - (pushed - popped));
+        CHECK_EQ(twill_mpmc_consumer_arm(&consumers[0], &wait), pushed == popped);
     }
     CHECK(popped > 3 * config.capacity);
     free(unaligned);
@@ -110,4 +120,30 @@ Test(mpmc, follows_a_plain_model_across_the_wrap)
     for (uint32_t capacity = 1; capacity <= 128; capacity *= 2)
         for (size_t i = 0; i < COUNT_OF(sizes); i++)
             run_against_model((struct twill_mpmc_config){capacity, sizes[i], capacity < 3 ? capacity : 3}, &rng);
+}
+
+/* Release 0.1 left the word of the sleepers as it found it. */
+Test(mpmc, sleepers_are_woken_once_whatever_their_word_first_held)
+{
+    static uint64_t memory[256];
+    for (uint32_t first = -3u; first != 3; first++) {
+        struct twill_mpmc_producer pusher;
+        struct twill_mpmc_consumer sleepers[2];
+        struct twill_mpmc_wait waits[2];
+        const uint32_t *word = NULL;
+        uint64_t element = 0;
+        CHECK(!init_ring(memory, sizeof memory) && !twill_mpmc_producer_attach(&pusher, memory, sizeof memory, 8));
+        CHECK(!twill_mpmc_should_wake_consumers(&pusher, NULL));
+        ((struct twill_mpmc_shared_ *)memory)->sleepers = first;
+        for (int i = 0; i < 2; i++) {
+            CHECK(!twill_mpmc_consumer_attach(&sleepers[i], memory, sizeof memory, 8));
+            CHECK(twill_mpmc_consumer_arm(&sleepers[i], &waits[i]));
+        }
+        CHECK(*waits[0].word == waits[0].value && *waits[1].word == waits[1].value);
+        CHECK(twill_mpmc_push(&pusher, &element) && twill_mpmc_should_wake_consumers(&pusher, &word));
+        CHECK(word == waits[0].word && !twill_mpmc_should_wake_consumers(&pusher, NULL));
+        /* One that is slow to fall asleep must not miss the wake-up because another has armed again. */
+        CHECK(twill_mpmc_pop(&sleepers[1], &element) && twill_mpmc_consumer_arm(&sleepers[1], &waits[1]));
+        CHECK(*word != waits[0].value);
+    }
 }

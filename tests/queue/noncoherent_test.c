@@ -1,4 +1,4 @@
-/* The cache hooks of spsc.h, cq.h and wq.h, on a machine whose write-back caches know nothing of each other.
+/* The cache hooks of spsc.h, cq.h, wq.h and virtq.h, on a machine whose write-back caches know nothing of each other.
  *
  * Each party works on its own copy of the memory, which is its cache. A line reaches RAM when it is cleaned, or when
  * it is evicted at random; a clean line may be fetched again at any time. The other parties run inside every hook.
@@ -77,8 +77,10 @@ static void take_turn(void)
 
 static void maintain(int cleans, const void *address, size_t bytes, const char *file, int line)
 {
-    CHECK(strstr(file, machine.kind->name) && line < MAX_LINES);
-    hook_ran[line] = true;
+    CHECK(line < MAX_LINES);
+    line = strstr(file, machine.kind->name) ? line : -1; /* the test's own, which is never left out */
+    if (line > 0)
+        hook_ran[line] = true;
     size_t party = (size_t)((const char *)address - (const char *)machine.caches) / sizeof(struct cache);
     CHECK(party < PARTIES);
     struct cache *cache = &machine.caches[party];
@@ -104,7 +106,8 @@ static void move_to_other_core(int party)
 
 static void power_on(const struct traffic_kind *kind, uint64_t seed)
 {
-    machine = (struct machine){.kind = kind, .memory_bytes = kind->size(), .traffic = {.rng = {seed}, .total = 30}};
+    machine = (struct machine){
+        .kind = kind, .memory_bytes = kind->size(), .traffic = {.rng = {seed}, .total = 30 + seed / 3 % 2}};
     machine.line_bytes = 32u << seed % 3;
     machine.evictions = (unsigned[]){0, 1, 8, 40}[seed % 4];
     machine.interleaves = seed % 5 != 0;
@@ -112,14 +115,16 @@ static void power_on(const struct traffic_kind *kind, uint64_t seed)
     rng_fill(&machine.traffic.rng, machine.ram, sizeof machine.ram);
     for (int party = 0; party < PARTIES; party++)
         move_to_other_core(party);
-    rng_fill(&machine.traffic.rng, machine.caches[CREATOR].bytes, TRAFFIC_MAX_BYTES); /* all dirty */
+    if (kind->init)
+        rng_fill(&machine.traffic.rng, machine.caches[CREATOR].bytes, TRAFFIC_MAX_BYTES); /* all dirty */
 }
 
 static bool delivers_everything(const struct traffic_kind *kind, uint64_t seed)
 {
     struct traffic *traffic = &machine.traffic;
     power_on(kind, seed);
-    kind->init(machine.caches[CREATOR].bytes, machine.memory_bytes);
+    if (kind->init)
+        kind->init(machine.caches[CREATOR].bytes, machine.memory_bytes);
     for (int turn = 1; turn < 1000 && traffic->received < traffic->total; turn++) {
         take_turn();
         if (kind->init == spsc_init && turn % 9 == 0) {           /* its ends can be replaced */
@@ -163,21 +168,30 @@ static bool always_works(const struct traffic_kind *kind)
         if (!delivers_everything(kind, seed))
             return false;
         machine.interleaves = false;
-        if ((kind->init != spsc_init && !refuses_second_handles(kind)) ||
+        if ((kind->init != spsc_init && !kind->is_bare && !refuses_second_handles(kind)) ||
             (kind->init == cq_init && !reports_overflow()))
             return false;
     }
     return true;
 }
 
-static void check_every_hook_is_needed(const struct traffic_kind *kind)
+static bool all_work(const struct traffic_kind *kinds, size_t count)
 {
-    CHECK(always_works(kind));
+    while (count > 0 && always_works(&kinds[count - 1]))
+        count--;
+    return count == 0;
+}
+
+/* The kinds are those of one header. */
+static void check_every_hook_is_needed(const struct traffic_kind *kinds, size_t count)
+{
+    CHECK(all_work(kinds, count));
     for (hook_left_out = 1; hook_left_out < MAX_LINES; hook_left_out++)
-        CHECKF(!hook_ran[hook_left_out] || !always_works(kind), "nothing needs the hook at %s:%d", kind->name,
+        CHECKF(!hook_ran[hook_left_out] || !all_work(kinds, count), "nothing needs the hook at %s:%d", kinds->name,
                hook_left_out);
 }
 
-Test(noncoherent, spsc) { check_every_hook_is_needed(&traffic_kinds[0]); }
-Test(noncoherent, cq) { check_every_hook_is_needed(&traffic_kinds[1]); }
-Test(noncoherent, wq) { check_every_hook_is_needed(&traffic_kinds[2]); }
+Test(noncoherent, spsc) { check_every_hook_is_needed(&traffic_kinds[TRAFFIC_SPSC], 1); }
+Test(noncoherent, cq) { check_every_hook_is_needed(&traffic_kinds[TRAFFIC_CQ], 1); }
+Test(noncoherent, wq) { check_every_hook_is_needed(&traffic_kinds[TRAFFIC_WQ], 2); }
+Test(noncoherent, virtq) { check_every_hook_is_needed(&traffic_kinds[TRAFFIC_SPLIT], 1); }

@@ -21,6 +21,7 @@ static int attach_both(void *memory, size_t bytes)
     CHECK_EQ(twill_records_consumer_arm(&consumer, NULL), !error);
     CHECK_EQ(twill_records_push(&producer, NULL, 0), !error);
     CHECK_EQ(twill_records_should_wake_consumer(&producer, NULL), !error);
+    CHECK_EQ(twill_records_used_bytes(&consumer) + twill_records_room_bytes(&producer), error ? 0 : 128);
     CHECK_EQ(twill_records_pop(&consumer, NULL, 0, &length), !error);
     CHECK_EQ(twill_records_max_bytes(&producer), error ? 0 : 56);
     CHECK(twill_records_producer_error(&producer) == error && twill_records_consumer_error(&consumer) == error);
@@ -140,8 +141,11 @@ Test(records, follows_a_plain_model_across_the_wrap)
     for (uint32_t capacity = 32; capacity <= 1024; capacity *= 2) {
         open_ring(capacity);
         model = (struct model){.capacity = capacity};
-        for (int i = 0; i < 60000; i++)
+        for (int i = 0; i < 60000; i++) {
             calls[rng_below(&rng, COUNT_OF(calls))](&rng);
+            CHECK_EQ(twill_records_used_bytes(&consumer), model.tail_bytes - model.head_bytes);
+            CHECK_EQ(twill_records_room_bytes(&producer), capacity - (model.tail_bytes - model.head_bytes));
+        }
         CHECK(model.head_bytes > 100 * capacity);
     }
 }

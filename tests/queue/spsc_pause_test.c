@@ -1,5 +1,5 @@
-/* When an end of spsc.h hangs back. The producer runs inside the consumer's reads of its position, so a peer that
- * streams, or one that stops, is the same in every run. */
+/* When an end of spsc.h pauses, under TWILL_SPSC_PAUSE. The producer runs inside the consumer's reads of its position,
+ * so a peer that streams, or one that stops, is the same in every run. */
 #include <stdint.h>
 
 static uint32_t hooked_load(const uint32_t *word);
@@ -58,31 +58,31 @@ static bool pop(void)
     return popped;
 }
 
-static bool hangs_back_within(uint32_t pops)
+static bool pauses_within(uint32_t pops)
 {
-    for (; pops && !consumer.end_.hangs_back; pops--)
+    for (; pops && !consumer.end_.pause_is_due; pops--)
         CHECK(pop());
-    return consumer.end_.hangs_back;
+    return consumer.end_.pause_is_due;
 }
 
 Test(spsc_pause, a_stream_is_given_room_until_it_stops)
 {
     start(8);
-    CHECK(hangs_back_within(LONG_RUN));
+    CHECK(pauses_within(LONG_RUN));
     pushes_per_read = 0;
     while (pop())
         continue;
-    CHECK(received == sent && !consumer.end_.hangs_back);
+    CHECK(received == sent && !consumer.end_.pause_is_due);
     push(8);
-    CHECK(pop() && !consumer.end_.hangs_back);
+    CHECK(pop() && !consumer.end_.pause_is_due);
 }
 
 Test(spsc_pause, sparse_traffic_and_a_deep_backlog_never_wait)
 {
     start(3);
-    CHECK(!hangs_back_within(LONG_RUN));
+    CHECK(!pauses_within(LONG_RUN));
     start(128);
-    CHECK(!hangs_back_within(LONG_RUN));
+    CHECK(!pauses_within(LONG_RUN));
 }
 
 Test(spsc_pause, batches_are_not_taken_for_a_stream)
@@ -90,7 +90,7 @@ Test(spsc_pause, batches_are_not_taken_for_a_stream)
     start(0);
     while (received < LONG_RUN) {
         push(8);
-        CHECK(!hangs_back_within(8));
+        CHECK(!pauses_within(8));
     }
 }
 

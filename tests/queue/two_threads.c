@@ -1,11 +1,17 @@
-/* spsc.h, and wq.h with cq.h, between two real threads that sleep whenever they can, with the default orderings.
- * ThreadSanitizer finds the races. A lost wake-up is a hang, which the alarm ends. */
+/* Each one-to-one queue, and broadcast.h, between two real threads that sleep whenever they can, with the default
+ * orderings. ThreadSanitizer finds the races. A lost wake-up is a hang, which the alarm ends. */
 #undef NDEBUG
 #include <assert.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
+
+#include <twill/queue/broadcast.h>
+#include <twill/queue/stamped.h>
+#include <twill/queue/virtq.h>
 
 #include "below_wrap.h"
 #include "numbered.h"
@@ -18,7 +24,7 @@ enum {
 };
 
 static sem_t wake_near, wake_far;
-static uint64_t ring_memory[512], cq_memory[512];
+static _Alignas(128) uint64_t ring_memory[2048], cq_memory[512];
 
 static struct twill_spsc_producer producer;
 static struct twill_spsc_consumer consumer;
@@ -117,6 +123,97 @@ static void drive(void)
     }
 }
 
+/* These two rings have no way to sleep. On a busy machine each yield can cost a time slice, so they carry less. */
+enum {
+    POLLED_TOTAL = 10000
+};
+static struct twill_stamped_producer stamper;
+static struct twill_stamped_consumer stamp_reader;
+
+static void *push_stamped(void *unused)
+{
+    unsigned char element[ELEMENT_BYTES];
+    for (uint32_t number = 0; number < POLLED_TOTAL; number++)
+        for (numbered_fill(element, sizeof element, number, 1); !twill_stamped_push(&stamper, element);)
+            sched_yield();
+    return unused;
+}
+
+static void pop_stamped(void)
+{
+    unsigned char element[ELEMENT_BYTES];
+    for (uint32_t number = 0; number < POLLED_TOTAL; number++) {
+        while (!twill_stamped_pop(&stamp_reader, element))
+            sched_yield();
+        assert(numbered_are(element, sizeof element, number, 1));
+    }
+}
+
+static struct twill_broadcast_writer writer;
+static struct twill_broadcast_reader reader;
+
+static void *write_broadcast(void *unused)
+{
+    unsigned char message[ELEMENT_BYTES];
+    for (uint32_t number = 0; number < TOTAL; number++) {
+        numbered_fill(message, sizeof message, number, 1);
+        assert(twill_broadcast_push(&writer, message));
+    }
+    return unused;
+}
+
+static void read_broadcast(void)
+{
+    unsigned char message[ELEMENT_BYTES];
+    for (uint64_t number = 0, lost; number < TOTAL; number++) {
+        for (; !twill_broadcast_pop(&reader, message, &lost); sched_yield())
+            assert(!twill_broadcast_reader_error(&reader));
+        number += lost;
+        assert(numbered_are(message, sizeof message, (uint32_t)number, 1));
+    }
+}
+
+/* The device answers each question with its complement. */
+static struct twill_virtq_driver driver;
+static struct twill_virtq_device device;
+static uint32_t exchanges[64][2];
+
+static void *serve_virtq(void *unused)
+{
+    struct twill_virtq_buffer buffers[2];
+    struct twill_virtq_chain chain;
+    for (uint32_t number = 0, word; number < TOTAL; number++) {
+        while (!twill_virtq_pop(&device, &chain, buffers, 2))
+            if (twill_virtq_device_arm(&device))
+                sem_wait(&wake_far);
+        twill_virtq_device_disarm(&device);
+        assert(twill_virtq_read(&chain, 0, &word, 4) == 4 && word == number);
+        word = ~word;
+        twill_virtq_complete(&device, &chain, twill_virtq_write(&chain, 0, &word, 4));
+        if (twill_virtq_device_publish(&device))
+            sem_post(&wake_near);
+    }
+    return unused;
+}
+
+static void drive_virtq(void)
+{
+    for (uint32_t pushed = 0, polled = 0; polled < TOTAL;) {
+        for (; pushed < TOTAL && twill_virtq_room(&driver) >= 2; pushed++) {
+            struct twill_virtq_buffer pair[2] = {{pushed % 64 * 8, 4, NULL}, {pushed % 64 * 8 + 4, 4, NULL}};
+            exchanges[pushed % 64][0] = pushed;
+            assert(twill_virtq_push(&driver, pair, 1, 1, pushed));
+        }
+        if (twill_virtq_driver_publish(&driver))
+            sem_post(&wake_far);
+        if (twill_virtq_driver_arm(&driver, 8))
+            sem_wait(&wake_near);
+        twill_virtq_driver_disarm(&driver);
+        for (struct twill_virtq_completion done; twill_virtq_poll(&driver, &done); polled++)
+            assert(done.work_id == polled && exchanges[polled % 64][1] == ~polled);
+    }
+}
+
 static void run(void (*near)(void), void *(*far)(void *))
 {
     pthread_t thread;
@@ -128,15 +225,17 @@ static void run(void (*near)(void), void *(*far)(void *))
     sem_destroy(&wake_far);
 }
 
-int main(void)
+static void run_spsc(void)
 {
-    alarm(120);
     assert(!twill_spsc_init(ring_memory, sizeof ring_memory, (struct twill_spsc_config){CAPACITY, ELEMENT_BYTES}));
     spsc_start_at(ring_memory, -1000u);
     assert(!twill_spsc_producer_attach(&producer, ring_memory, sizeof ring_memory, ELEMENT_BYTES));
     assert(!twill_spsc_consumer_attach(&consumer, ring_memory, sizeof ring_memory, ELEMENT_BYTES));
     run(consume, produce);
+}
 
+static void run_queue_pair(void)
+{
     static struct twill_wq_request requests[CAPACITY];
     struct twill_wq_config config = {.capacity = CAPACITY,
                                      .element_bytes = 32,
@@ -154,5 +253,48 @@ int main(void)
     wq_start_at(&send_queue, &device_fetch, -1000u);
     cq_start_at(&device_complete, &completions, -1000u);
     run(drive, serve);
+}
+
+static void run_stamped(void)
+{
+    assert(!twill_stamped_init(ring_memory, sizeof ring_memory, (struct twill_stamped_config){256, ELEMENT_BYTES}));
+    assert(!twill_stamped_producer_attach(&stamper, ring_memory, sizeof ring_memory, ELEMENT_BYTES));
+    assert(!twill_stamped_consumer_attach(&stamp_reader, ring_memory, sizeof ring_memory, ELEMENT_BYTES));
+    run(pop_stamped, push_stamped);
+}
+
+static void run_broadcast(void)
+{
+    assert(!twill_broadcast_init(ring_memory, sizeof ring_memory, (struct twill_broadcast_config){4, ELEMENT_BYTES}));
+    assert(!twill_broadcast_writer_attach(&writer, ring_memory, sizeof ring_memory, ELEMENT_BYTES));
+    assert(!twill_broadcast_reader_attach(&reader, ring_memory, sizeof ring_memory, ELEMENT_BYTES));
+    run(read_broadcast, write_broadcast);
+}
+
+static void run_virtq(struct twill_virtq_config config)
+{
+    static struct twill_virtq_request requests[128];
+    static const struct twill_virtq_region ram = {0, sizeof exchanges, exchanges};
+    struct twill_virtq_memory memory = twill_virtq_memory_of(ring_memory, sizeof ring_memory, config);
+    assert(!twill_virtq_driver_init(&driver, memory, config, requests, 128));
+    assert(!twill_virtq_device_adopt(&device, memory, config, &ram, 1));
+    run(drive_virtq, serve_virtq);
+}
+
+static void run_split(void) { run_virtq((struct twill_virtq_config){.capacity = 128, .event_index = true}); }
+static void run_packed(void) { run_virtq((struct twill_virtq_config){127, .packed = true, .event_index = true}); }
+
+/* An argument names the one queue to run. */
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } queues[] = {{"spsc", run_spsc},           {"wq", run_queue_pair}, {"stamped", run_stamped},
+                  {"broadcast", run_broadcast}, {"split", run_split},   {"packed", run_packed}};
+    alarm(200);
+    for (size_t i = 0; i < sizeof queues / sizeof *queues; i++)
+        if (argc < 2 || strcmp(argv[1], queues[i].name) == 0)
+            queues[i].run();
     puts("all delivered");
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# spsc.h, cq.h and wq.h between two threads: under ThreadSanitizer, and at -O3 with link-time optimisation.
+# The one-to-one queues and broadcast.h between two threads: under ThreadSanitizer, and at -O3 with link-time optimisation.
 # Tier: full
 # Needs: clang libclang-rt-dev
 # shellcheck source=tests/support/suite.sh
@@ -15,6 +15,9 @@ expect 0 ./checked
 has out 'all delivered'
 
 # The sanitizer has to be able to object.
-clang -O1 -fsanitize=thread '-DTWILL_STORE_RELEASE(p,v)=TWILL_STORE_RELAXED(p,v)' "${program[@]}" -o weakened
-! (./weakened) 2>err || fail "ThreadSanitizer let a relaxed store pass"
-has err 'data race'
+clang -O1 -fsanitize=thread '-DTWILL_STORE_RELEASE(p,v)=TWILL_STORE_RELAXED(p,v)' \
+    '-DTWILL_DMA_STORE16_RELEASE(p,v)=TWILL_STORE16_RELAXED(p,v)' "${program[@]}" -o weakened
+for queue in spsc wq stamped split packed; do
+    ! { TSAN_OPTIONS+=:symbolize=0 ./weakened $queue; } 2>err || fail "ThreadSanitizer let a relaxed store pass in $queue"
+    has err 'data race'
+done

@@ -420,3 +420,117 @@ Test(wq, nvme_shadow_doorbell_follows_the_published_rule)
         CHECK(twill_wq_tail(&host) == tail && memcmp(shadow, (unsigned char[4]){(unsigned char)tail}, 4) == 0);
     }
 }
+
+/* SPDK's controller writes 0xffffffff while it polls. Linux's rule, in 16 bits, then rings once a lap. */
+Test(wq, a_polling_nvme_controller_gets_the_doorbells_that_linux_would_ring)
+{
+    enum {
+        DEPTH = 16
+    };
+    uint64_t blocks[DEPTH * 8];
+    uint32_t shadow = 0, event_index = UINT32_MAX;
+    struct twill_wq_producer host;
+    struct rng rng = {4};
+    CHECK(!twill_wq_producer_adopt(&host, (struct twill_wq_memory){blocks, sizeof blocks, &shadow, &event_index},
+                                   twill_wq_config_nvme(DEPTH), NULL, 0));
+    for (int batch = 0; batch < 1000; batch++) {
+        uint32_t old = twill_wq_tail(&host);
+        for (uint32_t count = 1 + rng_below(&rng, DEPTH - 1); count > 0; count--)
+            CHECK(twill_wq_push(&host, any_entry, 64, 0, TWILL_WQ_SIGNALLED));
+        uint32_t tail = twill_wq_tail(&host);
+        CHECK_EQ(twill_wq_publish(&host), (uint16_t)(tail - event_index - 1) < (uint16_t)(tail - old));
+        CHECK(twill_wq_retire_to(&host, tail));
+    }
+}
+
+/* ---- Rings of two counts. linux_rings.c has the kernel at the other end. ---- */
+
+static struct {
+    uint64_t blocks[4];
+    uint32_t tail, head, flags;
+} counted;
+static const struct twill_wq_counted_memory counted_memory = {counted.blocks, sizeof counted.blocks, &counted.tail,
+                                                              &counted.head, NULL};
+
+Test(wq, joined_ends_follow_a_plain_model_and_can_be_replaced)
+{
+    const struct twill_wq_config config = twill_wq_config_xdp_addresses(4);
+    struct twill_wq_producer producer;
+    struct twill_wq_consumer consumer;
+    struct rng rng = {5};
+    uint64_t sent = counted.tail = counted.head = -101u, received = sent, entries[6];
+    for (int step = 0; step < 5000; step++) {
+        if (step % 7 == 0)
+            CHECK(!twill_wq_producer_join(&producer, counted_memory, config));
+        if (step % 11 == 0)
+            CHECK(!twill_wq_consumer_join(&consumer, counted_memory, config));
+        for (uint32_t count = rng_below(&rng, 6); count > 0; count--) {
+            CHECK_EQ(twill_wq_push(&producer, &sent, 8, 0, TWILL_WQ_SIGNALLED), sent - received < 4);
+            sent += sent - received < 4;
+        }
+        twill_wq_publish(&producer);
+        uint32_t wanted = rng_below(&rng, 6), count, expected = (uint32_t)(sent - received);
+        struct twill_wq_work work;
+        if (step % 3 == 0) {
+            count = twill_wq_pop_burst(&consumer, entries, wanted);
+        } else if (step % 3 == 1) {
+            count = twill_wq_pop(&consumer, entries, 8, &work);
+            wanted = 1;
+        } else {
+            const void *span = twill_wq_peek(&consumer, wanted, &count);
+            CHECK(span == (count ? &counted.blocks[received % 4] : NULL));
+            memcpy(entries, &counted.blocks[received % 4], count * 8);
+            twill_wq_release(&consumer, count);
+            wanted = wanted < 4 - received % 4 ? wanted : 4 - (uint32_t)(received % 4);
+        }
+        CHECK_EQ(count, wanted < expected ? wanted : expected);
+        for (uint32_t i = 0; i < count; i++)
+            CHECK(entries[i] == received++);
+        CHECK(counted.tail == (uint32_t)sent && counted.head == (uint32_t)received);
+        if (step % 5 == 0)
+            CHECK_EQ(twill_wq_pending_blocks(&producer), sent - received);
+    }
+}
+
+Test(wq, a_joined_producer_wakes_its_peer_only_when_the_flag_says_so)
+{
+    struct twill_wq_counted_memory memory = counted_memory;
+    struct twill_wq_producer producer;
+    memory.wakeup_flags = &counted.flags;
+    CHECK(!twill_wq_producer_join(&producer, memory, twill_wq_config_xdp_addresses(4)));
+    for (counted.flags = 0; counted.flags < 4; counted.flags++) {
+        CHECK(twill_wq_push(&producer, any_entry, 8, 0, TWILL_WQ_SIGNALLED));
+        CHECK(twill_wq_publish(&producer) == (counted.flags & 1) &&
+              twill_wq_needs_wakeup(&producer) == (counted.flags & 1));
+    }
+}
+
+Test(wq, a_join_refuses_what_it_cannot_serve)
+{
+    struct twill_wq_config config = twill_wq_config_xdp_addresses(4);
+    const struct twill_wq_config bad[] = {twill_wq_config_xdp_addresses(3),
+                                          twill_wq_config_io_uring(2, 8),
+                                          twill_wq_config_nvme(3),
+                                          native(2, 16, 0),
+                                          {.capacity = 3, .element_bytes = 8}};
+    struct twill_wq_producer producer;
+    struct twill_wq_consumer consumer;
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        CHECK_EQ(twill_wq_producer_join(&producer, counted_memory, bad[i]), TWILL_WQ_ERR_CONFIG);
+    CHECK(!twill_wq_push(&producer, any_entry, 8, 0, TWILL_WQ_SIGNALLED) && !twill_wq_pending_blocks(&producer));
+    CHECK_EQ(twill_wq_consumer_join(&consumer, counted_memory, twill_wq_config_xdp_descriptors(4)), TWILL_WQ_ERR_SIZE);
+    struct twill_wq_counted_memory memory = counted_memory;
+    memory.wakeup_flags = &counted.flags;
+    CHECK_EQ(twill_wq_consumer_join(&consumer, memory, config), TWILL_WQ_ERR_CONFIG);
+    memory.head = NULL;
+    CHECK_EQ(twill_wq_producer_join(&producer, memory, config), TWILL_WQ_ERR_ALIGNMENT);
+
+    counted.tail = 5;
+    CHECK_EQ(twill_wq_producer_join(&producer, counted_memory, config), TWILL_WQ_ERR_CORRUPT);
+    CHECK(!twill_wq_consumer_join(&consumer, counted_memory, config) && !twill_wq_pop_burst(&consumer, any_entry, 1));
+    CHECK_EQ(twill_wq_consumer_error(&consumer), TWILL_WQ_ERR_CORRUPT);
+    counted.tail = 2;
+    CHECK(!twill_wq_producer_join(&producer, counted_memory, config));
+    counted.head = 3;
+    CHECK(!twill_wq_pending_blocks(&producer) && twill_wq_producer_error(&producer) == TWILL_WQ_ERR_CORRUPT);
+}

@@ -5,6 +5,7 @@
 #include "known/256b257b.h"
 #include "known/64b66b.h"
 #include "known/8b10b.h"
+#include "known/broadcast.h"
 #include "known/cc.h"
 #include "known/cm.h"
 #include "known/coll.h"
@@ -48,9 +49,11 @@
 #include "known/sender.h"
 #include "known/sma.h"
 #include "known/spsc.h"
+#include "known/stamped.h"
 #include "known/swift.h"
 #include "known/timely.h"
 #include "known/topo.h"
+#include "known/virtq.h"
 #include "known/vlarb.h"
 #include "known/wq.h"
 
@@ -59,6 +62,7 @@
     X(256b257b) \
     X(64b66b) \
     X(8b10b) \
+    X(broadcast) \
     X(cc) \
     X(cm) \
     X(coll) \
@@ -102,9 +106,11 @@
     X(sender) \
     X(sma) \
     X(spsc) \
+    X(stamped) \
     X(swift) \
     X(timely) \
     X(topo) \
+    X(virtq) \
     X(vlarb) \
     X(wq)
 /* clang-format on */

@@ -195,7 +195,7 @@ TWILL_API enum twill_creditpool_error twill_creditpool_account_error(const struc
 #define TWILL_BACKOFF(losses) twill_backoff_(losses)
 TWILL_PRIVATE void twill_backoff_(uint32_t losses)
 {
-    for (uint32_t spins = 16u << (losses < 6 ? losses : 6); spins > 0; spins--) {
+    for (uint32_t spins = (uint32_t)16 << (losses < 6 ? losses : 6); spins > 0; spins--) {
 #if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
         __asm__ __volatile__("pause");
 #elif defined(__aarch64__) && !defined(__CUDA_ARCH__)

@@ -23,7 +23,8 @@
  *     uint32_t count = twill_cq_pop_burst(&driver, polled, 16);
  *     assert(may_sleep && count == 1 && polled[0].work_id == 7);
  *
- * The NVMe preset has driven QEMU's controller. The mlx5 preset agrees with rdma-core's header and has met no device.
+ * The done bit of classic NICs, which the consumer clears, is here too. The NVMe and e1000 presets have driven QEMU's
+ * devices. The mlx5 preset agrees with rdma-core's header and has met no device.
  *
  * Needs: nothing. Threads: one per handle, and one handle per end. Progress: every call is wait-free.
  * Knobs: TWILL_API, TWILL_ASSERT, TWILL_COPY; TWILL_DMA_LOAD_ACQUIRE, TWILL_DMA_STORE_RELEASE, TWILL_DMA_FENCE, which
@@ -95,13 +96,17 @@ enum twill_cq_arm_mode {
     TWILL_CQ_ARM_SOLICITED = 1 /* only for a solicited or failed entry, or when the queue overflows */
 };
 
+/* For `first_owner`: the bit is the "done" bit (DD) of classic NICs, and does not flip. The producer sets it, and the
+ * consumer clears it in each entry that it takes. Both then write the entries, which must be coherent or uncached. */
+#define TWILL_CQ_DONE_BIT 0xddu
+
 /* The three masks apply to the "owner word": the four bytes at `owner_offset`, read as little-endian on any host. */
 struct twill_cq_config {
     uint32_t capacity;       /* entries held at once, 1 to TWILL_CQ_MAX_CAPACITY; any number */
     uint32_t element_bytes;  /* a multiple of 4, up to 65536 */
     uint32_t owner_offset;   /* a multiple of 4; the last word is fastest */
     uint32_t owner_mask;     /* exactly one bit */
-    uint32_t first_owner;    /* that bit's value, 0 or 1, in the entries of the first lap */
+    uint32_t first_owner;    /* that bit's value, 0 or 1, in the entries of the first lap; or TWILL_CQ_DONE_BIT */
     uint32_t invalid_mask;   /* if not 0: an entry with all of these bits set has never been written */
     uint32_t solicited_mask; /* an entry with any of these bits set fires TWILL_CQ_ARM_SOLICITED */
     enum twill_cq_protocol protocol;
@@ -167,8 +172,13 @@ TWILL_API struct twill_cq_config twill_cq_config_verbs(uint32_t capacity);
 TWILL_API struct twill_cq_config twill_cq_config_nvme(uint32_t depth);
 
 /* A power of two of entries, of 64 or 128 bytes; in the latter the mlx5_cqe64 is the second half. Overflow is fatal.
- * Compressed entries are delivered as they stand. */
+ * Create the queue with CQE compression off: a compressed run leaves slots unwritten, and polling would stop there. */
 TWILL_API struct twill_cq_config twill_cq_config_mlx5(uint32_t entry_count, uint32_t entry_bytes);
+
+/* An e1000's transmit or receive ring, which the device writes back in place: a multiple of 8 descriptors, up to 65528.
+ * Adopt the memory that wq.h fills, with no record, and pass twill_cq_doorbell to twill_wq_retire_to. Every transmit
+ * descriptor must ask for its status (RS). */
+TWILL_API struct twill_cq_config twill_cq_config_e1000(uint32_t descriptor_count);
 
 /* ---- Setting up, with twill at both ends: one block of shared memory, checked on attach ---- */
 
@@ -372,6 +382,8 @@ TWILL_API const char *twill_cq_strerror(enum twill_cq_error error);
     ({ \
         dma_rmb(); \
         dma_wmb(); \
+        if (IS_ENABLED(CONFIG_PPC)) \
+            mb(); \
     })
 #define TWILL_DMA_FENCE_() mb()
 #elif defined(__aarch64__) && !defined(__CUDA_ARCH__) /* C11's barriers stop at the inner-shareable domain */
@@ -386,7 +398,11 @@ TWILL_API const char *twill_cq_strerror(enum twill_cq_error error);
 #define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("fence ir, iorw")
 #define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("fence iorw, ow")
 #define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("fence iorw, iorw")
-#else /* x86, POWER, Cortex-M, CUDA: what orders ordinary memory for CPUs orders it for DMA */
+#elif defined(__powerpc__) && !defined(__CUDA_ARCH__) /* lwsync does not hold back a store to a register */
+#define TWILL_DMA_AFTER_LOAD_() ((void)0)
+#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("sync")
+#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("sync")
+#else /* x86, Cortex-M, CUDA: what orders ordinary memory for CPUs orders it for DMA */
 #define TWILL_DMA_AFTER_LOAD_() ((void)0)
 #define TWILL_DMA_BEFORE_STORE_() ((void)0)
 #define TWILL_DMA_FENCE_() TWILL_FENCE()
@@ -501,6 +517,16 @@ TWILL_API struct twill_cq_config twill_cq_config_mlx5(uint32_t entry_count, uint
     return config;
 }
 
+TWILL_API struct twill_cq_config twill_cq_config_e1000(uint32_t descriptor_count)
+{
+    bool valid = descriptor_count != 0 && descriptor_count % 8 == 0 && descriptor_count < 65536;
+    struct twill_cq_config config = twill_cq_config_last_word_(valid ? descriptor_count - 1 : 0, 16);
+    config.owner_mask = 1;
+    config.first_owner = TWILL_CQ_DONE_BIT;
+    config.protocol = TWILL_CQ_PROTOCOL_NVME;
+    return config;
+}
+
 TWILL_PRIVATE uint32_t twill_cq_slot_count_(struct twill_cq_config config)
 {
     return config.capacity + (config.protocol == TWILL_CQ_PROTOCOL_NVME);
@@ -512,7 +538,7 @@ TWILL_API size_t twill_cq_entries_size(struct twill_cq_config config)
                          config.element_bytes % 4 == 0 && config.element_bytes <= 65536;
     bool owner_is_good = config.owner_offset % 4 == 0 && config.owner_offset < config.element_bytes &&
                          config.owner_mask != 0 && (config.owner_mask & (config.owner_mask - 1)) == 0 &&
-                         config.first_owner <= 1 &&
+                         (config.first_owner <= 1 || config.first_owner == TWILL_CQ_DONE_BIT) &&
                          !(config.owner_mask & (config.invalid_mask | config.solicited_mask));
     bool enums_are_good =
         (uint32_t)config.protocol <= TWILL_CQ_PROTOCOL_MLX5 && (uint32_t)config.overflow <= TWILL_CQ_OVERFLOW_BACKLOG;
@@ -684,7 +710,8 @@ TWILL_INLINE_ void twill_cq_step_(struct twill_cq_end_ *end, uint32_t count)
     end->position += count;
     if (__builtin_expect(twill_cq_slot_(end) == end->slot_count, 0)) {
         end->lap_start = end->position;
-        end->owner ^= end->config.owner_mask;
+        if (end->config.first_owner != TWILL_CQ_DONE_BIT)
+            end->owner ^= end->config.owner_mask;
     }
 }
 
@@ -730,7 +757,7 @@ TWILL_INLINE_ void twill_cq_accept_doorbell_(struct twill_cq_producer *producer,
         held &= TWILL_CQ_POSITION_MASK_;
     } else if (end->config.protocol == TWILL_CQ_PROTOCOL_NVME) {
         uint32_t slot = twill_cq_slot_(end);
-        held = doorbell >= end->slot_count ? ~0u : slot - doorbell + (doorbell > slot ? end->slot_count : 0);
+        held = doorbell >= end->slot_count ? 0xffffffffu : slot - doorbell + (doorbell > slot ? end->slot_count : 0);
     }
     uint32_t held_before = end->config.capacity - (producer->limit_ - end->position);
     if (held > held_before) {
@@ -901,6 +928,13 @@ TWILL_INLINE_ bool twill_cq_is_ready_(const struct twill_cq_end_ *end, unsigned 
     return true;
 }
 
+/* A done bit left standing would look new on the next lap. */
+TWILL_INLINE_ void twill_cq_clear_done_bit_(const struct twill_cq_end_ *end, unsigned char *entry)
+{
+    uint32_t *owner_word = twill_cq_word_at_(entry, end->config.owner_offset);
+    TWILL_STORE_RELAXED(owner_word, TWILL_LOAD_RELAXED(owner_word) & ~end->config.owner_mask);
+}
+
 TWILL_INLINE_ uint32_t twill_cq_doorbell_(const struct twill_cq_end_ *end)
 {
     if (end->config.protocol == TWILL_CQ_PROTOCOL_NATIVE)
@@ -932,6 +966,8 @@ TWILL_INLINE_ uint32_t twill_cq_pop_(struct twill_cq_end_ *end, void *entries, u
             break;
         twill_cq_step_(end, 1);
         TWILL_COPY((unsigned char *)entries + count * element_bytes, entry, element_bytes);
+        if (end->config.first_owner == TWILL_CQ_DONE_BIT)
+            twill_cq_clear_done_bit_(end, entry);
     }
     if (count != 0)
         twill_cq_write_record_(end);
@@ -970,6 +1006,8 @@ TWILL_API void twill_cq_release(struct twill_cq_consumer *consumer, uint32_t cou
     TWILL_ASSERT(count <= left_in_lap);
     if (count == 0 || count > left_in_lap)
         return;
+    for (uint32_t i = 0; end->config.first_owner == TWILL_CQ_DONE_BIT && i < count; i++)
+        twill_cq_clear_done_bit_(end, end->entries + (size_t)(twill_cq_slot_(end) + i) * end->config.element_bytes);
     twill_cq_step_(end, count);
     twill_cq_write_record_(end);
 }

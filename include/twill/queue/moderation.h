@@ -186,7 +186,7 @@ TWILL_API struct twill_moderation_config twill_moderation_config_adaptive(void)
 {
     struct twill_moderation_config config = twill_moderation_config_fixed(1, 0);
     for (unsigned step = 0; step < 4; step++)
-        twill_moderation_add_profile_(&config, 16u << step, 8000u << step);
+        twill_moderation_add_profile_(&config, (uint32_t)16 << step, (uint32_t)8000 << step);
     return config;
 }
 

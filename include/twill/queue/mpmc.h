@@ -37,8 +37,8 @@
  * million a second, 18 minutes at one million). Lap numbers repeat after 2^31, and a stalled thread can hand an old
  * position to one that stalls next. A thread between calls may idle for ever, and one that never resumes does no harm.
  *
- * Needs: nothing. Threads: one per handle. Knobs: TWILL_API, TWILL_ASSERT, TWILL_BACKOFF, TWILL_CAS, TWILL_LOAD_* and
- * TWILL_STORE_*; TWILL_MPMC_WIDE_COPY=0 sends the payload through those macros too.
+ * Needs: nothing. Threads: one per handle. Knobs: TWILL_API, TWILL_ASSERT, TWILL_BACKOFF, TWILL_CAS, TWILL_FENCE,
+ * TWILL_LOAD_* and TWILL_STORE_*; TWILL_MPMC_WIDE_COPY=0 sends the payload through those macros too.
  */
 #ifndef TWILL_QUEUE_MPMC_H
 #define TWILL_QUEUE_MPMC_H 200
@@ -101,7 +101,8 @@ struct twill_mpmc_config {
 
 /* The shared bytes begin with this. Then come one word for each producer's place, the slots, and the buffers. */
 struct twill_mpmc_shared_ {
-    uint32_t magic, version, capacity, element_bytes, producers, pad0[27];
+    uint32_t magic, version, capacity, element_bytes, producers, pad0[26];
+    uint32_t sleepers;  /* an event count */
     uint32_t tail_hint; /* every position before this is filled; it may lag, or move back */
     uint32_t head_seen; /* a past value of head, which keeps producers off the consumers' cache line */
     uint32_t pad1[30];
@@ -125,6 +126,14 @@ struct twill_mpmc_producer {
 
 struct twill_mpmc_consumer {
     struct twill_mpmc_view_ view_;
+    uint8_t pops_;      /* they pace the probes for the next field */
+    bool way_is_clear_; /* the producers were far ahead */
+};
+
+/* A shared word and the value that it held when a consumer was told to sleep: the arguments of a futex. */
+struct twill_mpmc_wait {
+    const uint32_t *word;
+    uint32_t value;
 };
 
 TWILL_API const char *twill_mpmc_strerror(enum twill_mpmc_error error);
@@ -152,6 +161,21 @@ TWILL_API bool twill_mpmc_push(struct twill_mpmc_producer *producer, const void 
 /* Copies the oldest element out. False: empty, or see the error; `out` may then hold rubbish from a lost race.
  * Lock-free. "Full" and "empty" may be out of date, but never contradict a call that happens before this one. */
 TWILL_API bool twill_mpmc_pop(struct twill_mpmc_consumer *consumer, void *out);
+
+/* Roughly how many elements wait, and how many more would fit: exact only while no other call is under way, and always
+ * from 0 to the capacity. Each reads both sides' cache lines. */
+TWILL_API uint32_t twill_mpmc_count(const struct twill_mpmc_consumer *consumer);
+TWILL_API uint32_t twill_mpmc_room(const struct twill_mpmc_producer *producer);
+
+/* Asks to be woken by the next push, and then looks again. True: there is nothing to pop, and the caller may sleep
+ * while
+ * `*wait->word` holds `wait->value`, on a futex or a condition variable. False: pop, or see the error. A wake-up can be
+ * spurious: pop until that fails, and arm again before each sleep. */
+TWILL_API bool twill_mpmc_consumer_arm(struct twill_mpmc_consumer *consumer, struct twill_mpmc_wait *wait);
+
+/* Where consumers may sleep, every producer calls this after each batch that it adds. True: wake all that sleep on the
+ * word, whose address goes to `word` unless that is null. Costs a full fence. */
+TWILL_API bool twill_mpmc_should_wake_consumers(struct twill_mpmc_producer *producer, const uint32_t **word);
 
 /* Why the handle refuses every call, or OK. ERR_CORRUPT: the shared bytes held something impossible. Whatever they
  * hold, no call touches memory outside the queue. */
@@ -290,12 +314,35 @@ TWILL_API enum twill_mpmc_error twill_mpmc_recover(void *memory, size_t memory_b
 #endif
 /* end shared */
 
+/* shared: an event count, on which any number of consumers sleep. Bit 0: someone has armed. Any first value will do. */
+#ifndef TWILL_EVENT_COUNT_
+#define TWILL_EVENT_COUNT_
+/* False: the word changed, so look at the queue again. Otherwise `value` is what it holds until the next wake-up. */
+TWILL_PRIVATE bool twill_event_arm_(uint32_t *word, uint32_t *value)
+{
+    uint32_t seen = TWILL_LOAD_RELAXED(word);
+    *value = seen | 1;
+    bool armed = TWILL_CAS(word, seen, seen | 1, RELAXED);
+    TWILL_FENCE(); /* pairs with the fence below: one side at least sees the other's store */
+    return armed;
+}
+
+/* A producer that loses the swap leaves the waking to the one that won. */
+TWILL_PRIVATE bool twill_event_fire_(uint32_t *word)
+{
+    TWILL_FENCE(); /* pairs with the fence above */
+    uint32_t seen = TWILL_LOAD_RELAXED(word);
+    return seen & 1 && TWILL_CAS(word, seen, seen + 1, RELAXED);
+}
+#endif
+/* end shared */
+
 /* shared: back-off, after the `losses`-th race that one call has lost */
 #ifndef TWILL_BACKOFF
 #define TWILL_BACKOFF(losses) twill_backoff_(losses)
 TWILL_PRIVATE void twill_backoff_(uint32_t losses)
 {
-    for (uint32_t spins = 16u << (losses < 6 ? losses : 6); spins > 0; spins--) {
+    for (uint32_t spins = (uint32_t)16 << (losses < 6 ? losses : 6); spins > 0; spins--) {
 #if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
         __asm__ __volatile__("pause");
 #elif defined(__aarch64__) && !defined(__CUDA_ARCH__)
@@ -328,6 +375,12 @@ TWILL_PRIVATE void twill_backoff_(uint32_t losses)
 
 #define TWILL_MPMC_MAGIC_ 0x74774d50u /* "twMP" */
 #define TWILL_MPMC_VERSION_ 1u
+
+/* Distances in positions, tuned on Zen 3. A probe reaches past all that is fetched before the next one. */
+#define TWILL_MPMC_FETCH_BUFFER_(bytes) ((bytes) > 32 ? 4u : 8u)
+#define TWILL_MPMC_FETCH_SLOT_ 32u
+#define TWILL_MPMC_PROBE_PERIOD_ 64u
+#define TWILL_MPMC_PROBE_AHEAD_ (TWILL_MPMC_PROBE_PERIOD_ + TWILL_MPMC_FETCH_SLOT_ + 16)
 #define TWILL_MPMC_TAKEN_ 0xffffffffu /* in a place; a free place holds the number of its spare buffer */
 
 TWILL_API const char *twill_mpmc_strerror(enum twill_mpmc_error error)
@@ -365,6 +418,12 @@ TWILL_INLINE_ unsigned char *twill_mpmc_buffer_(const struct twill_mpmc_view_ *v
 TWILL_INLINE_ uint32_t twill_mpmc_lap_(uint32_t position, uint32_t capacity)
 {
     return (position & ~(capacity - 1)) << 1;
+}
+
+/* The buffer that was pushed at a position; `buffer_count` or more if its slot is in another lap. It orders nothing. */
+TWILL_INLINE_ uint32_t twill_mpmc_number_at_(const struct twill_mpmc_view_ *view, uint32_t position)
+{
+    return TWILL_LOAD_RELAXED(&view->ring[position & (view->capacity - 1)]) - twill_mpmc_lap_(position, view->capacity);
 }
 
 TWILL_INLINE_ bool twill_mpmc_corrupt_(struct twill_mpmc_view_ *view)
@@ -415,6 +474,7 @@ TWILL_API enum twill_mpmc_error twill_mpmc_init(void *memory, size_t memory_byte
     TWILL_STORE_RELAXED(&view.shared->tail_hint, first);
     TWILL_STORE_RELAXED(&view.shared->head_seen, first);
     TWILL_STORE_RELAXED(&view.shared->head, first);
+    TWILL_STORE_RELAXED(&view.shared->sleepers, 0u);
     TWILL_STORE_RELAXED(&view.shared->version, TWILL_MPMC_VERSION_);
     TWILL_STORE_RELAXED(&view.shared->capacity, config.capacity);
     TWILL_STORE_RELAXED(&view.shared->element_bytes, config.element_bytes);
@@ -462,6 +522,8 @@ TWILL_PRIVATE enum twill_mpmc_error twill_mpmc_attach_(struct twill_mpmc_view_ *
 TWILL_API enum twill_mpmc_error twill_mpmc_consumer_attach(struct twill_mpmc_consumer *consumer, void *memory,
                                                            size_t memory_bytes, size_t element_bytes)
 {
+    consumer->pops_ = 0;
+    consumer->way_is_clear_ = false;
     return twill_mpmc_attach_(&consumer->view_, memory, memory_bytes, element_bytes);
 }
 
@@ -512,6 +574,7 @@ TWILL_INLINE_ void twill_mpmc_copy_in_(void *buffer, const void *in, size_t byte
 {
     twill_mpmc_word_ *to = (twill_mpmc_word_ *)buffer, word;
     size_t whole = bytes / sizeof word, rest = bytes % sizeof word;
+#pragma GCC unroll 8
     for (size_t i = 0; i < whole; i++) {
         __builtin_memcpy(&word, (const unsigned char *)in + i * sizeof word, sizeof word);
         TWILL_MPMC_STORE_WORD_(&to[i], word);
@@ -527,6 +590,7 @@ TWILL_INLINE_ void twill_mpmc_copy_out_(void *out, void *buffer, size_t bytes)
 {
     twill_mpmc_word_ *from = (twill_mpmc_word_ *)buffer, word;
     size_t whole = bytes / sizeof word, rest = bytes % sizeof word;
+#pragma GCC unroll 8
     for (size_t i = 0; i < whole; i++) {
         word = TWILL_MPMC_LOAD_WORD_(&from[i]);
         __builtin_memcpy((unsigned char *)out + i * sizeof word, &word, sizeof word);
@@ -550,18 +614,29 @@ TWILL_INLINE_ bool twill_mpmc_find_room_(const struct twill_mpmc_view_ *view, ui
     return true;
 }
 
-/* A swap waits for the stores before it, so a miss on the spare is paid in full. This fetches a future spare early.
- * Small buffers share their lines, and gain nothing. */
-TWILL_INLINE_ void twill_mpmc_look_ahead_(const struct twill_mpmc_view_ *view, uint32_t position, size_t bytes)
+/* A swap waits for the accesses before it, so a miss is paid in full. This fetches a later slot, and the buffer that
+ * was pushed at a nearer one. Call it only where the opposite side has left both, or it takes the lines from under it.
+ */
+TWILL_INLINE_ void twill_mpmc_look_ahead_(const struct twill_mpmc_view_ *view, uint32_t position, size_t bytes,
+                                          bool writes)
 {
-    if (bytes <= 32)
-        return;
-    uint32_t ahead = position + 8, last_lap = twill_mpmc_lap_(ahead - view->capacity, view->capacity);
-    uint32_t number = TWILL_LOAD_RELAXED(&view->ring[ahead & (view->capacity - 1)]) - last_lap;
-    if (number < view->buffer_count)
-        TWILL_PREFETCH_(twill_mpmc_buffer_(view, number, bytes), 1);
+    uint32_t number = twill_mpmc_number_at_(view, position + TWILL_MPMC_FETCH_BUFFER_(bytes));
+    const uint32_t *slot = &view->ring[(position + TWILL_MPMC_FETCH_SLOT_) & (view->capacity - 1)];
+    const unsigned char *buffer = twill_mpmc_buffer_(view, number < view->buffer_count ? number : 0, bytes);
+    if (writes) {
+        TWILL_PREFETCH_(slot, 1);
+        TWILL_PREFETCH_(buffer, 1);
+    } else {
+        TWILL_PREFETCH_(slot, 0);
+        TWILL_PREFETCH_(buffer, 0);
+    }
 }
 
+/* A slot's word, for a capacity of 2^k:   | position >> k, in 31 - k bits | buffer number, in k + 1 bits |
+ *
+ * Positions are filled in order and with no gap, each by one swap from the last lap's word to this lap's. Every buffer
+ * is in exactly one slot or is one producer's spare. A position is filled only while it is less than a lap past head,
+ * so the buffer that it displaces has been popped. */
 TWILL_INLINE_ bool twill_mpmc_push_(struct twill_mpmc_producer *producer, const void *in, size_t bytes)
 {
     struct twill_mpmc_view_ *view = &producer->view_;
@@ -577,7 +652,8 @@ TWILL_INLINE_ bool twill_mpmc_push_(struct twill_mpmc_producer *producer, const 
     uint32_t position = TWILL_LOAD_ACQUIRE(&shared->tail_hint);
     for (;;) {
         /* Pairs with the store in find_room, and so stands for a load of head. */
-        if (position - TWILL_LOAD_ACQUIRE(&shared->head_seen) >= capacity && !twill_mpmc_find_room_(view, &position))
+        uint32_t used = position - TWILL_LOAD_ACQUIRE(&shared->head_seen);
+        if (used >= capacity && !twill_mpmc_find_room_(view, &position))
             return false;
         if (!filled)
             twill_mpmc_copy_in_(twill_mpmc_buffer_(view, spare, bytes), in, bytes);
@@ -589,7 +665,8 @@ TWILL_INLINE_ bool twill_mpmc_push_(struct twill_mpmc_producer *producer, const 
         if (displaced < view->buffer_count) { /* last lap's, and so already popped */
             if (TWILL_CAS(slot, seen, lap | spare, RELEASE)) {
                 producer->spare_ = displaced;
-                twill_mpmc_look_ahead_(view, position, bytes);
+                if (used < capacity && capacity - used > TWILL_MPMC_FETCH_SLOT_ + 16)
+                    twill_mpmc_look_ahead_(view, position - capacity, bytes, true);
                 TWILL_STORE_RELEASE(&shared->tail_hint, position + 1);
                 return true;
             }
@@ -621,6 +698,11 @@ TWILL_INLINE_ bool twill_mpmc_pop_(struct twill_mpmc_consumer *consumer, void *o
         uint32_t seen = TWILL_LOAD_ACQUIRE(&view->ring[head & (capacity - 1)]);
         uint32_t number = seen - twill_mpmc_lap_(head, capacity);
         if (number < view->buffer_count) {
+            if (__builtin_expect(++consumer->pops_ % TWILL_MPMC_PROBE_PERIOD_ == 0, 0))
+                consumer->way_is_clear_ =
+                    twill_mpmc_number_at_(view, head + TWILL_MPMC_PROBE_AHEAD_) < view->buffer_count;
+            if (consumer->way_is_clear_)
+                twill_mpmc_look_ahead_(view, head, bytes, false);
             twill_mpmc_copy_out_(out, twill_mpmc_buffer_(view, number, bytes), bytes);
             if (TWILL_CAS(&view->shared->head, head, head + 1, RELEASE))
                 return true;
@@ -641,6 +723,55 @@ TWILL_API bool twill_mpmc_push(struct twill_mpmc_producer *producer, const void 
 TWILL_API bool twill_mpmc_pop(struct twill_mpmc_consumer *consumer, void *out)
 {
     return twill_mpmc_pop_(consumer, out, consumer->view_.element_bytes);
+}
+
+TWILL_PRIVATE uint32_t twill_mpmc_filled_from_(const struct twill_mpmc_view_ *view, uint32_t position, uint32_t most)
+{
+    uint32_t count = 0;
+    while (count < most && twill_mpmc_number_at_(view, position + count) < view->buffer_count)
+        count++;
+    return count;
+}
+
+/* The hint can lag, so this steps on over the slots that are filled. */
+TWILL_PRIVATE uint32_t twill_mpmc_count_(const struct twill_mpmc_view_ *view)
+{
+    uint32_t head = TWILL_LOAD_RELAXED(&view->shared->head);
+    uint32_t count = TWILL_LOAD_RELAXED(&view->shared->tail_hint) - head;
+    if (count > view->capacity)
+        return (int32_t)count > 0 ? view->capacity : twill_mpmc_filled_from_(view, head, view->capacity);
+    return count + twill_mpmc_filled_from_(view, head + count, view->capacity - count);
+}
+
+TWILL_API uint32_t twill_mpmc_count(const struct twill_mpmc_consumer *consumer)
+{
+    return consumer->view_.error ? 0 : twill_mpmc_count_(&consumer->view_);
+}
+
+TWILL_API uint32_t twill_mpmc_room(const struct twill_mpmc_producer *producer)
+{
+    return producer->view_.error ? 0 : producer->view_.capacity - twill_mpmc_count_(&producer->view_);
+}
+
+TWILL_API bool twill_mpmc_consumer_arm(struct twill_mpmc_consumer *consumer, struct twill_mpmc_wait *wait)
+{
+    const struct twill_mpmc_view_ *view = &consumer->view_;
+    if (view->error)
+        return false;
+    wait->word = &view->shared->sleepers;
+    if (!twill_event_arm_(&view->shared->sleepers, &wait->value))
+        return false;
+    uint32_t last_lap = TWILL_LOAD_RELAXED(&view->shared->head) - view->capacity;
+    return twill_mpmc_number_at_(view, last_lap) < view->buffer_count;
+}
+
+TWILL_API bool twill_mpmc_should_wake_consumers(struct twill_mpmc_producer *producer, const uint32_t **word)
+{
+    if (producer->view_.error)
+        return false;
+    if (word)
+        *word = &producer->view_.shared->sleepers;
+    return twill_event_fire_(&producer->view_.shared->sleepers);
 }
 
 TWILL_API enum twill_mpmc_error twill_mpmc_producer_error(const struct twill_mpmc_producer *producer)

@@ -35,8 +35,8 @@
  * Limit: a thread may stall inside a call, before its claim, while 2^31 - capacity elements pass (21 seconds at 100
  * million a second). A thread between calls may idle for ever.
  *
- * Needs: nothing. Threads: one per handle. Knobs: TWILL_API, TWILL_ASSERT, TWILL_BACKOFF, TWILL_CAS, TWILL_COPY,
- * TWILL_LOAD_* and TWILL_STORE_*.
+ * Needs: nothing. Threads: one per handle. Knobs: TWILL_API, TWILL_ASSERT, TWILL_BACKOFF, TWILL_CAS, TWILL_FENCE,
+ * TWILL_COPY, TWILL_LOAD_* and TWILL_STORE_*.
  */
 #ifndef TWILL_QUEUE_MPMC_SEQ_H
 #define TWILL_QUEUE_MPMC_SEQ_H 200
@@ -86,15 +86,23 @@ struct twill_mpmc_seq_config {
 
 /* The shared bytes begin with this. The slots follow: a sequence number in 8 bytes, then the element, padded to 8. */
 struct twill_mpmc_seq_shared_ {
-    uint32_t magic, version, capacity, element_bytes, pad0[28];
+    uint32_t magic, version, capacity, element_bytes, pad0[27];
+    uint32_t sleepers;       /* an event count */
     uint32_t tail, pad1[31]; /* the next position to fill */
     uint32_t head, pad2[31]; /* the next position to empty */
 };
 
 struct twill_mpmc_seq_side_ {
+    struct twill_mpmc_seq_shared_ *shared;
     uint32_t *cursor; /* tail or head */
     unsigned char *ring;
     uint32_t capacity, element_bytes;
+    uint32_t next;      /* the position after this handle's last claim */
+    uint32_t last_full; /* the position at which a push last found the ring full */
+    uint8_t short_runs; /* between such positions */
+    uint8_t claims;     /* single ones, which pace the probes of look_ahead_ */
+    bool has_run_alone; /* no other thread of this side came between the last two claims */
+    bool way_is_clear;  /* the last probe found the opposite side far ahead */
     enum twill_mpmc_seq_error error;
 };
 
@@ -105,6 +113,12 @@ struct twill_mpmc_seq_producer {
 
 struct twill_mpmc_seq_consumer {
     struct twill_mpmc_seq_side_ side_;
+};
+
+/* A shared word and the value that it held when a consumer was told to sleep: the arguments of a futex. */
+struct twill_mpmc_seq_wait {
+    const uint32_t *word;
+    uint32_t value;
 };
 
 TWILL_API const char *twill_mpmc_seq_strerror(enum twill_mpmc_seq_error error);
@@ -126,7 +140,8 @@ TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_consumer_attach(struct twill_
                                                                    void *memory, size_t memory_bytes,
                                                                    size_t element_bytes);
 
-/* Copy one element. False: the next slot is not ready, or see the error. */
+/* Copy one element. False: the next slot is not ready, or see the error. A push that finds a ring of 256 or
+ * more newly full may back off once, as after a lost race, before it refuses. */
 TWILL_API bool twill_mpmc_seq_push(struct twill_mpmc_seq_producer *producer, const void *in);
 TWILL_API bool twill_mpmc_seq_pop(struct twill_mpmc_seq_consumer *consumer, void *out);
 
@@ -163,6 +178,22 @@ TWILL_API const void *twill_mpmc_seq_claim_sc(struct twill_mpmc_seq_consumer *co
 /* Other names for the two claims. Unlike the peek of every other twill queue, these take the element. */
 TWILL_API const void *twill_mpmc_seq_peek(struct twill_mpmc_seq_consumer *consumer);
 TWILL_API const void *twill_mpmc_seq_peek_sc(struct twill_mpmc_seq_consumer *consumer);
+
+/* Roughly how many elements wait, and how many more would fit: exact only while no other call is under way, and always
+ * from 0 to the capacity. Slots that are claimed and not yet handed over count as moved. Each reads both sides' cache
+ * lines. */
+TWILL_API uint32_t twill_mpmc_seq_count(const struct twill_mpmc_seq_consumer *consumer);
+TWILL_API uint32_t twill_mpmc_seq_room(const struct twill_mpmc_seq_producer *producer);
+
+/* Asks to be woken by the next push, and then looks again. True: there is nothing to pop, and the caller may sleep
+ * while
+ * `*wait->word` holds `wait->value`, on a futex or a condition variable. False: pop, or see the error. A wake-up can be
+ * spurious: pop until that fails, and arm again before each sleep. */
+TWILL_API bool twill_mpmc_seq_consumer_arm(struct twill_mpmc_seq_consumer *consumer, struct twill_mpmc_seq_wait *wait);
+
+/* Where consumers may sleep, every producer calls this after each batch that it adds. True: wake all that sleep on the
+ * word, whose address goes to `word` unless that is null. Costs a full fence. */
+TWILL_API bool twill_mpmc_seq_should_wake_consumers(struct twill_mpmc_seq_producer *producer, const uint32_t **word);
 
 /* Why the handle refuses every call, or OK. ERR_CORRUPT: a slot is ahead of the ring. One that is behind looks just
  * like a stalled thread. Whatever the shared bytes hold, no call touches memory outside the ring. */
@@ -304,12 +335,35 @@ TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_consumer_error(const struct t
 #endif
 /* end shared */
 
+/* shared: an event count, on which any number of consumers sleep. Bit 0: someone has armed. Any first value will do. */
+#ifndef TWILL_EVENT_COUNT_
+#define TWILL_EVENT_COUNT_
+/* False: the word changed, so look at the queue again. Otherwise `value` is what it holds until the next wake-up. */
+TWILL_PRIVATE bool twill_event_arm_(uint32_t *word, uint32_t *value)
+{
+    uint32_t seen = TWILL_LOAD_RELAXED(word);
+    *value = seen | 1;
+    bool armed = TWILL_CAS(word, seen, seen | 1, RELAXED);
+    TWILL_FENCE(); /* pairs with the fence below: one side at least sees the other's store */
+    return armed;
+}
+
+/* A producer that loses the swap leaves the waking to the one that won. */
+TWILL_PRIVATE bool twill_event_fire_(uint32_t *word)
+{
+    TWILL_FENCE(); /* pairs with the fence above */
+    uint32_t seen = TWILL_LOAD_RELAXED(word);
+    return seen & 1 && TWILL_CAS(word, seen, seen + 1, RELAXED);
+}
+#endif
+/* end shared */
+
 /* shared: back-off, after the `losses`-th race that one call has lost */
 #ifndef TWILL_BACKOFF
 #define TWILL_BACKOFF(losses) twill_backoff_(losses)
 TWILL_PRIVATE void twill_backoff_(uint32_t losses)
 {
-    for (uint32_t spins = 16u << (losses < 6 ? losses : 6); spins > 0; spins--) {
+    for (uint32_t spins = (uint32_t)16 << (losses < 6 ? losses : 6); spins > 0; spins--) {
 #if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
         __asm__ __volatile__("pause");
 #elif defined(__aarch64__) && !defined(__CUDA_ARCH__)
@@ -386,6 +440,13 @@ TWILL_PRIVATE void twill_backoff_(uint32_t losses)
 #define TWILL_MPMC_SEQ_ALL_ 2u
 #define TWILL_MPMC_SEQ_ALONE_ 4u
 
+/* Distances in slots, tuned on Zen 3. A probe reaches past all that is fetched before the next one. */
+#define TWILL_MPMC_SEQ_FETCH_FAR_ 16u
+#define TWILL_MPMC_SEQ_FETCH_NEAR_ 3u
+#define TWILL_MPMC_SEQ_GOOD_RUN_ 32u
+#define TWILL_MPMC_SEQ_PROBE_PERIOD_ 32u
+#define TWILL_MPMC_SEQ_PROBE_AHEAD_ (TWILL_MPMC_SEQ_PROBE_PERIOD_ + TWILL_MPMC_SEQ_FETCH_FAR_ + 8)
+
 TWILL_API const char *twill_mpmc_seq_strerror(enum twill_mpmc_seq_error error)
 {
     switch (error) {
@@ -437,6 +498,7 @@ TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_init(void *memory, size_t mem
         TWILL_STORE_RELAXED(twill_mpmc_seq_slot_(ring, config.capacity, position, config.element_bytes), position);
     TWILL_STORE_RELAXED(&shared->tail, first);
     TWILL_STORE_RELAXED(&shared->head, first);
+    TWILL_STORE_RELAXED(&shared->sleepers, 0u);
     TWILL_STORE_RELAXED(&shared->version, TWILL_MPMC_SEQ_VERSION_);
     TWILL_STORE_RELAXED(&shared->capacity, config.capacity);
     TWILL_STORE_RELAXED(&shared->element_bytes, config.element_bytes);
@@ -469,7 +531,9 @@ TWILL_PRIVATE enum twill_mpmc_seq_error twill_mpmc_seq_open_(struct twill_mpmc_s
         return TWILL_MPMC_SEQ_ERR_CORRUPT;
     if (memory_bytes < needed || config.element_bytes != element_bytes)
         return TWILL_MPMC_SEQ_ERR_SIZE;
+    side->shared = shared;
     side->cursor = consumes ? &shared->head : &shared->tail;
+    side->next = TWILL_LOAD_RELAXED(side->cursor);
     side->ring = (unsigned char *)(shared + 1);
     side->capacity = config.capacity;
     side->element_bytes = config.element_bytes;
@@ -490,23 +554,69 @@ TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_consumer_attach(struct twill_
     return consumer->side_.error = twill_mpmc_seq_open_(&consumer->side_, memory, memory_bytes, element_bytes, true);
 }
 
-/* A swap waits for the stores before it, so a miss on a slot is paid in full. This fetches slots early: first to read,
- * and then to write if they are ready, since before that it would take them from the opposite side. Small slots share
- * their lines, and gain nothing. */
-TWILL_INLINE_ void twill_mpmc_seq_look_ahead_(const struct twill_mpmc_seq_side_ *side, uint32_t position, size_t bytes,
+TWILL_INLINE_ void twill_mpmc_seq_fetch_(const struct twill_mpmc_seq_side_ *side, uint32_t position, size_t bytes)
+{
+    uint32_t *slot = twill_mpmc_seq_slot_(side->ring, side->capacity, position, bytes);
+    TWILL_PREFETCH_(slot, 1);
+    if (bytes > 56)
+        TWILL_PREFETCH_(slot + 16, 1);
+}
+
+/* A swap waits for the stores before it, so a miss on a slot is paid in full. This fetches slots early, but only while
+ * a probe shows that the opposite side has left them: before that it would take the lines from under it. A producer
+ * fetches twice, since the hardware prefetcher of a consumer at its heels takes lines back. */
+TWILL_INLINE_ void twill_mpmc_seq_look_ahead_(struct twill_mpmc_seq_side_ *side, uint32_t position, size_t bytes,
                                               uint32_t mode)
 {
-    if (bytes <= 32)
+    if (bytes <= 32) /* small slots share their lines, and gain nothing */
         return;
-    size_t second_line = bytes > 56 ? 16 : 0;
-    uint32_t *later = twill_mpmc_seq_slot_(side->ring, side->capacity, position + 32, bytes);
-    uint32_t *sooner = twill_mpmc_seq_slot_(side->ring, side->capacity, position + 16, bytes);
-    TWILL_PREFETCH_(later, 0);
-    TWILL_PREFETCH_(later + second_line, 0);
-    if (TWILL_LOAD_RELAXED(sooner) == position + 16 + (mode & TWILL_MPMC_SEQ_FILLED_)) {
-        TWILL_PREFETCH_(sooner, 1);
-        TWILL_PREFETCH_(sooner + second_line, 1);
+    uint32_t filled = mode & TWILL_MPMC_SEQ_FILLED_;
+    if (__builtin_expect(side->claims++ % TWILL_MPMC_SEQ_PROBE_PERIOD_ == 0, 0)) {
+        uint32_t probed = position + TWILL_MPMC_SEQ_PROBE_AHEAD_;
+        uint32_t *slot = twill_mpmc_seq_slot_(side->ring, side->capacity, probed, bytes);
+        side->way_is_clear = TWILL_LOAD_RELAXED(slot) == probed + filled;
     }
+    if (!side->way_is_clear)
+        return;
+    twill_mpmc_seq_fetch_(side, position + TWILL_MPMC_SEQ_FETCH_FAR_, bytes);
+    if (!filled)
+        twill_mpmc_seq_fetch_(side, position + TWILL_MPMC_SEQ_FETCH_NEAR_, bytes);
+}
+
+/* How far a slot is past being ready for a claim of `position`: 0 if it is ready, and negative if it is not yet. */
+TWILL_INLINE_ int32_t twill_mpmc_seq_ahead_(const struct twill_mpmc_seq_side_ *side, uint32_t position, size_t bytes,
+                                            uint32_t mode)
+{
+    /* Pairs with hand_over: the opposite side has finished with the element. */
+    uint32_t sequence = TWILL_LOAD_ACQUIRE(twill_mpmc_seq_slot_(side->ring, side->capacity, position, bytes));
+    return (int32_t)(sequence - (position + (mode & TWILL_MPMC_SEQ_FILLED_)));
+}
+
+/* A load of the cursor has to wait for the last swap of it. A thread that has its side to itself can guess instead: the
+ * swap checks the guess. */
+TWILL_INLINE_ bool twill_mpmc_seq_claim_by_guess_(struct twill_mpmc_seq_side_ *side, size_t bytes, uint32_t mode)
+{
+    uint32_t position = side->next;
+    if (!side->has_run_alone || twill_mpmc_seq_ahead_(side, position, bytes, mode) != 0)
+        return false;
+    twill_mpmc_seq_look_ahead_(side, position, bytes, mode);
+    if (__builtin_expect(!TWILL_CAS(side->cursor, position, position + 1, RELAXED), 0)) {
+        TWILL_BACKOFF(1);
+        return false;
+    }
+    side->next = position + 1;
+    return true;
+}
+
+/* A push has found the ring full at `position`. Right behind a consumer, it would take every line from under it, and
+ * both would crawl; if it backs off once, the consumer gets clear. That pays only with a fast consumer and a ring that
+ * is not small. So it is repeated only after a good run of pushes, and otherwise tried once in 256 times. */
+TWILL_PRIVATE bool twill_mpmc_seq_should_fall_back_(struct twill_mpmc_seq_side_ *side, uint32_t position)
+{
+    uint32_t run = position - side->last_full;
+    side->last_full = position;
+    return side->capacity >= 8 * TWILL_MPMC_SEQ_GOOD_RUN_ && run != 0 &&
+           (run >= TWILL_MPMC_SEQ_GOOD_RUN_ || ++side->short_runs == 0);
 }
 
 /* Claims up to `wanted` ready slots, from position `*first` on, and returns how many. */
@@ -516,16 +626,17 @@ TWILL_INLINE_ uint32_t twill_mpmc_seq_claim_(struct twill_mpmc_seq_side_ *side, 
     if (side->error || wanted == 0)
         return 0;
     TWILL_ASSERT(bytes == side->element_bytes);
+    *first = side->next;
+    if (wanted == 1 && !(mode & TWILL_MPMC_SEQ_ALONE_) && twill_mpmc_seq_claim_by_guess_(side, bytes, mode))
+        return 1;
     const uint32_t limit = wanted == 1 || wanted < side->capacity ? wanted : side->capacity;
 
     for (uint32_t losses = 1;; losses++) {
         uint32_t position = TWILL_LOAD_RELAXED(side->cursor), ready = 0;
         int32_t ahead;
-        do {
-            uint32_t *slot = twill_mpmc_seq_slot_(side->ring, side->capacity, position + ready, bytes);
-            /* Pairs with hand_over: the opposite side has finished with the element. */
-            ahead = (int32_t)(TWILL_LOAD_ACQUIRE(slot) - (position + ready + (mode & TWILL_MPMC_SEQ_FILLED_)));
-        } while (ahead == 0 && ++ready < limit);
+        do
+            ahead = twill_mpmc_seq_ahead_(side, position + ready, bytes, mode);
+        while (ahead == 0 && ++ready < limit);
 
         *first = position;
         if (wanted == 1 && ready)
@@ -535,12 +646,17 @@ TWILL_INLINE_ uint32_t twill_mpmc_seq_claim_(struct twill_mpmc_seq_side_ *side, 
                 side->error = TWILL_MPMC_SEQ_ERR_CORRUPT;
                 return 0;
             }
+        } else if (ready == 0 && wanted == 1 && !(mode & (TWILL_MPMC_SEQ_FILLED_ | TWILL_MPMC_SEQ_ALONE_)) &&
+                   losses == 1 && twill_mpmc_seq_should_fall_back_(side, position)) {
+            losses++;
         } else if (ready == 0 || (mode & TWILL_MPMC_SEQ_ALL_ && ready < wanted)) {
             return 0;
         } else if (mode & TWILL_MPMC_SEQ_ALONE_) {
             TWILL_STORE_RELAXED(side->cursor, position + ready);
             return ready;
         } else if (TWILL_CAS(side->cursor, position, position + ready, RELAXED)) {
+            side->has_run_alone = position == side->next;
+            side->next = position + ready;
             return ready;
         }
         TWILL_BACKOFF(losses);
@@ -690,6 +806,44 @@ TWILL_API const void *twill_mpmc_seq_peek(struct twill_mpmc_seq_consumer *consum
 TWILL_API const void *twill_mpmc_seq_peek_sc(struct twill_mpmc_seq_consumer *consumer)
 {
     return twill_mpmc_seq_claim_sc(consumer);
+}
+
+TWILL_PRIVATE uint32_t twill_mpmc_seq_count_(const struct twill_mpmc_seq_side_ *side)
+{
+    uint32_t head = TWILL_LOAD_RELAXED(&side->shared->head), count = TWILL_LOAD_RELAXED(&side->shared->tail) - head;
+    return (int32_t)count < 0 ? 0 : count < side->capacity ? count : side->capacity;
+}
+
+TWILL_API uint32_t twill_mpmc_seq_count(const struct twill_mpmc_seq_consumer *consumer)
+{
+    return consumer->side_.error ? 0 : twill_mpmc_seq_count_(&consumer->side_);
+}
+
+TWILL_API uint32_t twill_mpmc_seq_room(const struct twill_mpmc_seq_producer *producer)
+{
+    return producer->side_.error ? 0 : producer->side_.capacity - twill_mpmc_seq_count_(&producer->side_);
+}
+
+TWILL_API bool twill_mpmc_seq_consumer_arm(struct twill_mpmc_seq_consumer *consumer, struct twill_mpmc_seq_wait *wait)
+{
+    const struct twill_mpmc_seq_side_ *side = &consumer->side_;
+    if (side->error)
+        return false;
+    wait->word = &side->shared->sleepers;
+    if (!twill_event_arm_(&side->shared->sleepers, &wait->value))
+        return false;
+    uint32_t head = TWILL_LOAD_RELAXED(side->cursor);
+    uint32_t sequence = TWILL_LOAD_RELAXED(twill_mpmc_seq_slot_(side->ring, side->capacity, head, side->element_bytes));
+    return (int32_t)(sequence - (head + TWILL_MPMC_SEQ_FILLED_)) < 0;
+}
+
+TWILL_API bool twill_mpmc_seq_should_wake_consumers(struct twill_mpmc_seq_producer *producer, const uint32_t **word)
+{
+    if (producer->side_.error)
+        return false;
+    if (word)
+        *word = &producer->side_.shared->sleepers;
+    return twill_event_fire_(&producer->side_.shared->sleepers);
 }
 
 TWILL_API enum twill_mpmc_seq_error twill_mpmc_seq_producer_error(const struct twill_mpmc_seq_producer *producer)

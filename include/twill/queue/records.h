@@ -183,6 +183,11 @@ TWILL_API bool twill_records_consumer_arm(struct twill_records_consumer *consume
  * it. `word`, which may be null, receives the address of the futex. Costs a full fence. */
 TWILL_API bool twill_records_should_wake_consumer(struct twill_records_producer *producer, const uint32_t **word);
 
+/* Roughly how much of the ring is taken, by headers, gaps and open reservations too, and how much is not: exact only
+ * while no other call is under way. A record of that size need not fit, since it must be contiguous. */
+TWILL_API size_t twill_records_used_bytes(const struct twill_records_consumer *consumer);
+TWILL_API size_t twill_records_room_bytes(const struct twill_records_producer *producer);
+
 /* Why the handle refuses every call, or OK. ERR_CORRUPT: the shared bytes held something impossible. Whatever they
  * hold, no call touches or hands out memory outside the ring. */
 TWILL_API enum twill_records_error twill_records_producer_error(const struct twill_records_producer *producer);
@@ -290,7 +295,7 @@ TWILL_API enum twill_records_error twill_records_consumer_error(const struct twi
 #define TWILL_BACKOFF(losses) twill_backoff_(losses)
 TWILL_PRIVATE void twill_backoff_(uint32_t losses)
 {
-    for (uint32_t spins = 16u << (losses < 6 ? losses : 6); spins > 0; spins--) {
+    for (uint32_t spins = (uint32_t)16 << (losses < 6 ? losses : 6); spins > 0; spins--) {
 #if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
         __asm__ __volatile__("pause");
 #elif defined(__aarch64__) && !defined(__CUDA_ARCH__)
@@ -612,6 +617,23 @@ TWILL_API bool twill_records_should_wake_consumer(struct twill_records_producer 
         *word = armed;
     TWILL_FENCE(); /* pairs with the fence in consumer_arm */
     return TWILL_LOAD_RELAXED(armed) == 1 && TWILL_CAS(armed, 1, 0, RELAXED);
+}
+
+TWILL_PRIVATE size_t twill_records_used_bytes_(const struct twill_records_view_ *view)
+{
+    uint32_t head = TWILL_LOAD_RELAXED(&view->shared->head), units = TWILL_LOAD_RELAXED(&view->shared->tail) - head;
+    return (size_t)((int32_t)units < 0 ? 0 : units < view->capacity_units ? units : view->capacity_units) * 8;
+}
+
+TWILL_API size_t twill_records_used_bytes(const struct twill_records_consumer *consumer)
+{
+    return consumer->view_.error ? 0 : twill_records_used_bytes_(&consumer->view_);
+}
+
+TWILL_API size_t twill_records_room_bytes(const struct twill_records_producer *producer)
+{
+    const struct twill_records_view_ *view = &producer->view_;
+    return view->error ? 0 : (size_t)view->capacity_units * 8 - twill_records_used_bytes_(view);
 }
 
 TWILL_API enum twill_records_error twill_records_producer_error(const struct twill_records_producer *producer)

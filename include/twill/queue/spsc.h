@@ -28,9 +28,9 @@
  *         assert(pushed && popped && received == 2.5);
  *     }
  *
- * On x86-64, an end that keeps catching up with a peer streaming at full speed pauses for up to about a microsecond
- * before it looks again, which can double the stream's rate. A call pauses three times at most. Elements that come one
- * at a time never meet a pause, and small batches about once in 256. TWILL_SPSC_PAUSE=0 turns this off.
+ * No call waits. -DTWILL_SPSC_PAUSE=1 trades latency for throughput: an end that keeps catching up with a streaming
+ * peer then spins for up to about a microsecond before it looks again, three times a call at most. That can double the
+ * rate of a saturated stream, and delays a merely busy one severalfold. For the lowest latency of all, see stamped.h.
  *
  * Needs: nothing. Threads: one per handle, and one handle per end. Progress: every call is wait-free.
  * Knobs: TWILL_API, TWILL_ASSERT, TWILL_COPY, TWILL_SPSC_PAUSE; TWILL_LOAD_RELAXED, TWILL_LOAD_ACQUIRE,
@@ -62,11 +62,7 @@
 /* end shared */
 
 #ifndef TWILL_SPSC_PAUSE
-#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
-#define TWILL_SPSC_PAUSE 1
-#else
 #define TWILL_SPSC_PAUSE 0
-#endif
 #endif
 
 #define TWILL_SPSC_MAX_CAPACITY 0x40000000u
@@ -104,9 +100,11 @@ struct twill_spsc_end_ {
     uint32_t capacity;
     uint32_t wake_checked; /* the position at the last should_wake call */
     enum twill_spsc_error error;
-    bool hangs_back;     /* before the next read of the peer */
-    bool peer_streams;   /* as last found */
-    uint8_t close_reads; /* each wrap brings a new trial of that */
+    uint8_t lone_arrivals; /* how many reads of the peer in a row have brought just one element */
+    /* For TWILL_SPSC_PAUSE: */
+    bool pause_is_due;      /* the next read of the peer comes after a pause */
+    bool peer_is_streaming; /* it kept moving through the last pause */
+    uint8_t reads_at_heels; /* reads that brought only a few elements; every 256th tests `peer_is_streaming` anew */
 };
 
 /* The handles live in private memory. Keep the two out of one cache line. All fields are private. */
@@ -362,6 +360,17 @@ TWILL_API bool twill_spsc_should_wake_producer(struct twill_spsc_consumer *consu
 #define TWILL_SPSC_MAGIC_SWAPPED_ 0x31537774u
 #define TWILL_SPSC_VERSION_ 1u
 
+/* Tuned on Zen 3 and Zen 5. */
+#define TWILL_SPSC_SPARSE_AFTER_ 16         /* lone arrivals in a row that mean sparse traffic */
+#define TWILL_SPSC_ELEMENT_AHEAD_BYTES_ 256 /* how far ahead a push of one element fetches lines */
+#define TWILL_SPSC_BURST_AHEAD_BYTES_ 512   /* and any other call, at least */
+#define TWILL_SPSC_LONGEST_FETCH_BYTES_ 4096
+#define TWILL_SPSC_PAUSE_SPINS_ 24
+#define TWILL_SPSC_FEWEST_AT_HEELS_ 4 /* a read that brings fewer elements met sparse traffic, which must not wait */
+#define TWILL_SPSC_MOST_AT_HEELS_ \
+    127 /* one that brings more, or an eighth of the ring, has already paid for itself \
+         */
+
 /* The words that one end writes. `wake_at` has its own line, since the peer reads it often and it seldom changes. */
 struct twill_spsc_side_ {
     uint32_t position;
@@ -425,7 +434,7 @@ TWILL_INLINE_ void twill_spsc_read_peer_(struct twill_spsc_end_ *end)
 
 TWILL_INLINE_ void twill_spsc_pause_(void)
 {
-    for (int left = 24; left > 0; left--) {
+    for (int left = TWILL_SPSC_PAUSE_SPINS_; left > 0; left--) {
 #if (defined(__x86_64__) || defined(__i386__)) && !defined(__CUDA_ARCH__)
         __asm__ __volatile__("pause");
 #elif defined(__aarch64__) && !defined(__CUDA_ARCH__)
@@ -437,7 +446,7 @@ TWILL_INLINE_ void twill_spsc_pause_(void)
 }
 
 /* A peer that works in batches, or waits for an answer, stops within the first pause. */
-TWILL_PRIVATE bool twill_spsc_peer_streams_(struct twill_spsc_end_ *end)
+TWILL_PRIVATE bool twill_spsc_peer_keeps_moving_(struct twill_spsc_end_ *end)
 {
     for (int trial = 0; trial < 2; trial++) {
         uint32_t limit = end->limit;
@@ -449,30 +458,47 @@ TWILL_PRIVATE bool twill_spsc_peer_streams_(struct twill_spsc_end_ *end)
     return true;
 }
 
-/* Each read takes the position's line from the peer, whose stores stall until it is back. With a reader at its heels, a
- * peer gets one store buffer's worth done for each trip of that line. So an end that finds only a few elements lets a
- * streaming peer run before it reads again. Fewer still are sparse traffic, where latency matters more. */
-TWILL_INLINE_ void twill_spsc_follow_peer_(struct twill_spsc_end_ *end)
+/* TWILL_SPSC_PAUSE. Each read takes the position's line from the peer, whose stores stall until it is back. With a
+ * reader at its heels, a peer gets one store buffer's worth done for each trip of that line. So an end that finds only
+ * a few elements lets a streaming peer run before it reads again, and stops doing so once the peer stands still. */
+TWILL_INLINE_ void twill_spsc_read_peer_at_a_distance_(struct twill_spsc_end_ *end)
 {
     uint32_t limit = end->limit;
-    bool paused = end->hangs_back;
+    bool paused = end->pause_is_due;
     if (paused)
         twill_spsc_pause_();
     twill_spsc_read_peer_(end);
     uint32_t gained = end->limit - limit;
-    if (gained >= 4 && gained < 128 && gained < end->capacity / 8) {
-        if (++end->close_reads == 0)
-            end->peer_streams = twill_spsc_peer_streams_(end);
-        end->hangs_back = end->peer_streams;
+    if (gained >= TWILL_SPSC_FEWEST_AT_HEELS_ && gained <= TWILL_SPSC_MOST_AT_HEELS_ && gained < end->capacity / 8) {
+        if (++end->reads_at_heels == 0)
+            end->peer_is_streaming = twill_spsc_peer_keeps_moving_(end);
+        end->pause_is_due = end->peer_is_streaming;
     } else if (paused) {
-        end->hangs_back = false;
-        end->peer_streams = gained != 0;
+        end->pause_is_due = false;
+        end->peer_is_streaming = gained != 0;
     }
 }
 
+/* An element costs a waiting consumer two misses: the position, and then the element. In sparse traffic it polls both
+ * lines, so that the misses overlap. In a stream that would take the line from a producer that is still filling it. */
+TWILL_INLINE_ void twill_spsc_follow_peer_(struct twill_spsc_end_ *end)
+{
+    uint32_t limit = end->limit;
+    if (end->lone_arrivals == TWILL_SPSC_SPARSE_AFTER_)
+        TWILL_PREFETCH_(end->elements + (size_t)(end->position - end->lap_start) * end->element_bytes, 0);
+    if (TWILL_SPSC_PAUSE)
+        twill_spsc_read_peer_at_a_distance_(end);
+    else
+        twill_spsc_read_peer_(end);
+    if (end->limit - limit > 1)
+        end->lone_arrivals = 0;
+    else if (end->limit != limit && end->lead == 0 && end->lone_arrivals < TWILL_SPSC_SPARSE_AFTER_)
+        end->lone_arrivals++;
+}
+
 /* The slow path of every call: turns the lap, reads the peer unless `wanted` elements are known to be available,
- * and returns how many are. */
-TWILL_INLINE_ uint32_t twill_spsc_refresh_(struct twill_spsc_end_ *end, uint32_t wanted, bool may_pause)
+ * and returns how many are. `to_move`: the caller will move them, and is not only counting. */
+TWILL_INLINE_ uint32_t twill_spsc_refresh_(struct twill_spsc_end_ *end, uint32_t wanted, bool to_move)
 {
     if (end->error)
         return 0;
@@ -484,7 +510,7 @@ TWILL_INLINE_ uint32_t twill_spsc_refresh_(struct twill_spsc_end_ *end, uint32_t
         TWILL_CACHE_CLEAN(&end->own->lap_start, 4);
     }
     if (end->limit - end->position < wanted) {
-        if (may_pause && TWILL_SPSC_PAUSE)
+        if (to_move)
             twill_spsc_follow_peer_(end);
         else
             twill_spsc_read_peer_(end);
@@ -611,15 +637,20 @@ TWILL_INLINE_ void twill_spsc_read_(void *to, const unsigned char *ring, size_t 
     TWILL_COPY(to, ring, bytes);
 }
 
-/* A long burst is limited by its misses. Fetching the place of the next one lets them overlap with this copy. */
+/* A stream is limited by its misses. Fetching lines that are already this end's lets them overlap with this copy. */
 TWILL_INLINE_ void twill_spsc_look_ahead_(const unsigned char *next, uint32_t count, uint32_t adjacent,
-                                          size_t element_bytes)
+                                          size_t element_bytes, bool writes)
 {
     size_t bytes = count * element_bytes;
-    if (count == 1 || bytes < 1024 || bytes > 4096 || adjacent - count < count)
+    size_t ahead = count == 1 && writes ? TWILL_SPSC_ELEMENT_AHEAD_BYTES_ : TWILL_SPSC_BURST_AHEAD_BYTES_;
+    ahead = bytes > ahead ? bytes : ahead;
+    if (bytes > TWILL_SPSC_LONGEST_FETCH_BYTES_ || adjacent * element_bytes < ahead + bytes)
         return;
-    for (size_t at = bytes; at < 2 * bytes; at += 64)
-        TWILL_PREFETCH_(next + at, 1);
+    for (size_t at = 0; at < bytes; at += 64)
+        if (writes)
+            TWILL_PREFETCH_(next + ahead + at, 1);
+        else
+            TWILL_PREFETCH_(next + ahead + at, 0);
 }
 
 /* How many of `most` elements to move now: none unless at least `least` can be. */
@@ -650,7 +681,7 @@ TWILL_INLINE_ uint32_t twill_spsc_push_(struct twill_spsc_end_ *end, const void 
     uint32_t position = end->position, adjacent = end->stop - position;
     unsigned char *next = twill_spsc_next_element_(end, element_bytes);
     if (most == 1 || count <= adjacent) {
-        twill_spsc_look_ahead_(next, count, adjacent, element_bytes);
+        twill_spsc_look_ahead_(next, count, adjacent, element_bytes, true);
         twill_spsc_write_(next, from, count * element_bytes);
         twill_spsc_advance_(end, position + count);
     } else {
@@ -672,6 +703,8 @@ TWILL_INLINE_ uint32_t twill_spsc_pop_(struct twill_spsc_end_ *end, void *to, ui
     uint32_t position = end->position, adjacent = end->stop - position;
     const unsigned char *next = twill_spsc_next_element_(end, element_bytes);
     if (most == 1 || count <= adjacent) {
+        if (element_bytes < 64)
+            twill_spsc_look_ahead_(next, count, adjacent, element_bytes, false);
         twill_spsc_read_(to, next, count * element_bytes);
         twill_spsc_advance_(end, position + count);
     } else {

@@ -6,7 +6,8 @@
  * a batch with one doorbell, as ibv_post_send does; `work_id` is its wr_id. The consumer (a device, its firmware or its
  * model) reads them and never writes the ring. Blocks come back only by completion, on a queue such as cq.h's. An entry
  * need not ask for a completion, since a later one retires it too (selective signalling); the queue asks for one by
- * itself before unsignalled entries could fill it. Presets give the shapes of NVMe and mlx5.
+ * itself before unsignalled entries could fill it. Presets give the shapes of NVMe, mlx5 and e1000, and of the rings
+ * of io_uring and AF_XDP, whose blocks come back by a shared count.
  *
  *     enum { BLOCKS = 16, LARGEST = 256 };
  *     static uint64_t memory[TWILL_WQ_BYTES(BLOCKS, 64) / 8];
@@ -31,7 +32,8 @@
  *             return 1;
  *     assert(posted && ring_doorbell && work_id == 42);
  *
- * The NVMe preset has driven QEMU's controller. The mlx5 presets agree with rdma-core's header and have met no device.
+ * The NVMe and e1000 presets have driven QEMU's devices, and the others Linux itself, except mlx5's: those agree with
+ * rdma-core's header and have met no device.
  *
  * Needs: nothing. Threads: one per handle, and one handle per end. Progress: every call is wait-free.
  * Knobs: TWILL_API, TWILL_ASSERT, TWILL_COPY; TWILL_DMA_LOAD_ACQUIRE, TWILL_DMA_STORE_RELEASE, TWILL_DMA_FENCE, which
@@ -118,6 +120,16 @@ struct twill_wq_memory {
     void *event_index; /* where the device says when it wants the register written; null: always */
 };
 
+/* A ring that shares both ends' counts, free-running in 32 bits, as those of io_uring and AF_XDP do. */
+struct twill_wq_counted_memory {
+    void *blocks;
+    size_t blocks_bytes;
+    void *tail, *head; /* the producer's count, and the consumer's */
+    /* For a producer whose peer polls (IORING_SETUP_SQPOLL, XDP_USE_NEED_WAKEUP): the ring's flags, in which bit 0 says
+     * that it has stopped. Otherwise null. */
+    void *wakeup_flags;
+};
+
 /* What the producer remembers of an entry, in private memory. All fields are private. */
 struct twill_wq_request {
     uint64_t work_id_;
@@ -147,6 +159,7 @@ struct twill_wq_cursor_ {
 struct twill_wq_end_ {
     unsigned char *blocks;
     uint32_t *record, *event_index;
+    uint32_t *head, *wakeup_flags; /* null unless joined */
     struct twill_wq_config config; /* with its defaults filled in */
     uint32_t slot_count;
     uint8_t block_shift, unit_shift;
@@ -181,6 +194,17 @@ TWILL_API struct twill_wq_config twill_wq_config_mlx5_send(uint32_t block_count,
 /* A receive queue of a power of two of WQEs. Its record is word 0 of the queue pair's, and it has no register. */
 TWILL_API struct twill_wq_config twill_wq_config_mlx5_receive(uint32_t entry_count, uint32_t entry_bytes);
 
+/* An e1000's transmit or receive ring: a multiple of 8 descriptors, up to 65528, which hold one fewer. The tail goes to
+ * TDT or RDT. See twill_cq_config_e1000 for the way back. */
+TWILL_API struct twill_wq_config twill_wq_config_e1000(uint32_t descriptor_count);
+
+/* Linux's rings, each a power of two of entries, for the two join calls. io_uring's entries have 64 or 128 bytes going
+ * in and 16 or 32 coming out; fill its index array once with 0, 1, 2 and so on, or set IORING_SETUP_NO_SQARRAY.
+ * AF_XDP's RX and TX rings hold a struct xdp_desc, and its fill and completion rings a 64-bit address. */
+TWILL_API struct twill_wq_config twill_wq_config_io_uring(uint32_t entry_count, uint32_t entry_bytes);
+TWILL_API struct twill_wq_config twill_wq_config_xdp_descriptors(uint32_t entry_count);
+TWILL_API struct twill_wq_config twill_wq_config_xdp_addresses(uint32_t entry_count);
+
 /* ---- Setting up ---- */
 
 /* With twill at both ends: one piece of shared memory with a record and an event index, checked on attach. The size
@@ -206,6 +230,16 @@ TWILL_API enum twill_wq_error twill_wq_producer_adopt(struct twill_wq_producer *
                                                       size_t request_count);
 TWILL_API enum twill_wq_error twill_wq_consumer_adopt(struct twill_wq_consumer *consumer, struct twill_wq_memory memory,
                                                       struct twill_wq_config config);
+
+/* Handles on a ring of two counts, new or used: each goes on where its count stands. The config must be native, with a
+ * power of two of one-block entries. No completion is needed: a pop stores the head, and a push that finds no room
+ * reads it. After a failure the handle is valid, and refuses every call. */
+TWILL_API enum twill_wq_error twill_wq_producer_join(struct twill_wq_producer *producer,
+                                                     struct twill_wq_counted_memory memory,
+                                                     struct twill_wq_config config);
+TWILL_API enum twill_wq_error twill_wq_consumer_join(struct twill_wq_consumer *consumer,
+                                                     struct twill_wq_counted_memory memory,
+                                                     struct twill_wq_config config);
 
 /* The fault that this end has latched. From then on it refuses every call. */
 TWILL_API enum twill_wq_error twill_wq_producer_error(const struct twill_wq_producer *producer);
@@ -248,6 +282,14 @@ TWILL_API bool twill_wq_retire_to(struct twill_wq_producer *producer, uint32_t h
 
 TWILL_API uint32_t twill_wq_room_blocks(const struct twill_wq_producer *producer);
 
+/* Reads a joined ring's head, frees what lies before it, and returns the published blocks that are still there:
+ * io_uring_enter's `to_submit`. On any other ring it only counts. */
+TWILL_API uint32_t twill_wq_pending_blocks(struct twill_wq_producer *producer);
+
+/* Has the peer of a joined ring stopped polling? A publish asks this itself; AF_XDP can also stop with entries pending.
+ * Always true where there are no `wakeup_flags`. */
+TWILL_API bool twill_wq_needs_wakeup(const struct twill_wq_producer *producer);
+
 /* ---- The consumer ---- */
 
 /* Copies out the next entry, whole even if it crosses the end of the ring. Each byte is read once, so the length that
@@ -255,6 +297,13 @@ TWILL_API uint32_t twill_wq_room_blocks(const struct twill_wq_producer *producer
  * the entry is larger than `entry_bytes`. */
 TWILL_API bool twill_wq_pop(struct twill_wq_consumer *consumer, void *entry, size_t entry_bytes,
                             struct twill_wq_work *work);
+
+/* For queues whose entries are one block each; any other yields none. The burst copies out up to `count` entries and
+ * returns how many. The peek points at up to `wanted` adjacent ones in place and stores their number in `granted`; null
+ * if that is 0. A span ends where the memory does, and the release takes its first `count` entries. */
+TWILL_API uint32_t twill_wq_pop_burst(struct twill_wq_consumer *consumer, void *entries, uint32_t count);
+TWILL_API const void *twill_wq_peek(struct twill_wq_consumer *consumer, uint32_t wanted, uint32_t *granted);
+TWILL_API void twill_wq_release(struct twill_wq_consumer *consumer, uint32_t count);
 
 /* The index of the next entry to be popped: the SQ head of an NVMe completion. */
 TWILL_API uint32_t twill_wq_head(const struct twill_wq_consumer *consumer);
@@ -336,6 +385,8 @@ TWILL_API bool twill_wq_arm(struct twill_wq_consumer *consumer);
     ({ \
         dma_rmb(); \
         dma_wmb(); \
+        if (IS_ENABLED(CONFIG_PPC)) \
+            mb(); \
     })
 #define TWILL_DMA_FENCE_() mb()
 #elif defined(__aarch64__) && !defined(__CUDA_ARCH__) /* C11's barriers stop at the inner-shareable domain */
@@ -350,7 +401,11 @@ TWILL_API bool twill_wq_arm(struct twill_wq_consumer *consumer);
 #define TWILL_DMA_AFTER_LOAD_() TWILL_DMA_BARRIER_("fence ir, iorw")
 #define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("fence iorw, ow")
 #define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("fence iorw, iorw")
-#else /* x86, POWER, Cortex-M, CUDA: what orders ordinary memory for CPUs orders it for DMA */
+#elif defined(__powerpc__) && !defined(__CUDA_ARCH__) /* lwsync does not hold back a store to a register */
+#define TWILL_DMA_AFTER_LOAD_() ((void)0)
+#define TWILL_DMA_BEFORE_STORE_() TWILL_DMA_BARRIER_("sync")
+#define TWILL_DMA_FENCE_() TWILL_DMA_BARRIER_("sync")
+#else /* x86, Cortex-M, CUDA: what orders ordinary memory for CPUs orders it for DMA */
 #define TWILL_DMA_AFTER_LOAD_() ((void)0)
 #define TWILL_DMA_BEFORE_STORE_() ((void)0)
 #define TWILL_DMA_FENCE_() TWILL_FENCE()
@@ -408,7 +463,9 @@ TWILL_PRIVATE uint32_t twill_swap32_(uint32_t word)
 
 #define TWILL_WQ_MAGIC_ 0x74775751u
 #define TWILL_WQ_VERSION_ 1u
-#define TWILL_WQ_NO_DISTANCE_ (~0u)
+#define TWILL_WQ_NO_DISTANCE_ 0xffffffffu
+#define TWILL_WQ_NVME_POLLING_ 0xffffffffu /* SPDK's event index while it wants no doorbells */
+#define TWILL_WQ_NEED_WAKEUP_ 1u           /* IORING_SQ_NEED_WAKEUP, and XDP_RING_NEED_WAKEUP */
 
 /* One line for init, one for the producer to write and one for the consumer. The blocks follow. */
 struct twill_wq_shared_ {
@@ -463,6 +520,33 @@ TWILL_API struct twill_wq_config twill_wq_config_mlx5_receive(uint32_t entry_cou
 {
     bool valid = twill_wq_is_power_of_two_(entry_count) && entry_bytes >= 16;
     return twill_wq_config_of_(valid ? entry_count : 0, entry_bytes, TWILL_WQ_PROTOCOL_MLX5);
+}
+
+TWILL_API struct twill_wq_config twill_wq_config_e1000(uint32_t descriptor_count)
+{
+    bool valid = descriptor_count != 0 && descriptor_count % 8 == 0 && descriptor_count < 65536;
+    return twill_wq_config_of_(valid ? descriptor_count - 1 : 0, 16, TWILL_WQ_PROTOCOL_NVME);
+}
+
+TWILL_PRIVATE struct twill_wq_config twill_wq_config_counted_(uint32_t entry_count, uint32_t entry_bytes)
+{
+    return twill_wq_config_of_(twill_wq_is_power_of_two_(entry_count) ? entry_count : 0, entry_bytes,
+                               TWILL_WQ_PROTOCOL_NATIVE);
+}
+
+TWILL_API struct twill_wq_config twill_wq_config_io_uring(uint32_t entry_count, uint32_t entry_bytes)
+{
+    return twill_wq_config_counted_(entry_bytes >= 16 && entry_bytes <= 128 ? entry_count : 0, entry_bytes);
+}
+
+TWILL_API struct twill_wq_config twill_wq_config_xdp_descriptors(uint32_t entry_count)
+{
+    return twill_wq_config_counted_(entry_count, 16);
+}
+
+TWILL_API struct twill_wq_config twill_wq_config_xdp_addresses(uint32_t entry_count)
+{
+    return twill_wq_config_counted_(entry_count, 8);
 }
 
 TWILL_PRIVATE uint32_t twill_wq_slot_count_(struct twill_wq_config config)
@@ -661,6 +745,60 @@ TWILL_API enum twill_wq_error twill_wq_consumer_attach(struct twill_wq_consumer 
     return consumer->end_.error ? consumer->end_.error : twill_wq_consumer_adopt(consumer, parts, config);
 }
 
+TWILL_PRIVATE enum twill_wq_error twill_wq_join_(struct twill_wq_end_ *end, struct twill_wq_counted_memory memory,
+                                                 struct twill_wq_config config)
+{
+    struct twill_wq_memory parts = {memory.blocks, memory.blocks_bytes, memory.tail, NULL};
+    if (config.protocol != TWILL_WQ_PROTOCOL_NATIVE || !twill_wq_is_power_of_two_(config.capacity) ||
+        config.length_unit_bytes != 0)
+        return end->error = TWILL_WQ_ERR_CONFIG;
+    if (!memory.tail || !memory.head || ((uintptr_t)memory.head | (uintptr_t)memory.wakeup_flags) % 4 != 0)
+        return end->error = TWILL_WQ_ERR_ALIGNMENT;
+    if (twill_wq_adopt_(end, parts, config))
+        return end->error;
+    end->head = (uint32_t *)memory.head;
+    end->wakeup_flags = (uint32_t *)memory.wakeup_flags;
+    return TWILL_WQ_OK;
+}
+
+/* Where one of a joined ring's counts stands. */
+TWILL_PRIVATE struct twill_wq_cursor_ twill_wq_read_count_(const struct twill_wq_end_ *end, uint32_t *count)
+{
+    TWILL_CACHE_INVALIDATE(count, 4);
+    /* Pairs with the release in twill_wq_take_: the consumer is done with the blocks before its count. */
+    uint32_t position = TWILL_DMA_LOAD_ACQUIRE(count);
+    struct twill_wq_cursor_ cursor = {position, position & (end->slot_count - 1)};
+    return cursor;
+}
+
+TWILL_API enum twill_wq_error twill_wq_producer_join(struct twill_wq_producer *producer,
+                                                     struct twill_wq_counted_memory memory,
+                                                     struct twill_wq_config config)
+{
+    struct twill_wq_end_ *end = &producer->end_;
+    __builtin_memset(producer, 0, sizeof *producer);
+    if (twill_wq_join_(end, memory, config))
+        return end->error;
+    producer->tail_ = producer->published_ = twill_wq_read_count_(end, end->record);
+    producer->retired_ = twill_wq_read_count_(end, end->head);
+    if (producer->tail_.position - producer->retired_.position > config.capacity)
+        end->error = TWILL_WQ_ERR_CORRUPT;
+    return end->error;
+}
+
+TWILL_API enum twill_wq_error twill_wq_consumer_join(struct twill_wq_consumer *consumer,
+                                                     struct twill_wq_counted_memory memory,
+                                                     struct twill_wq_config config)
+{
+    struct twill_wq_end_ *end = &consumer->end_;
+    __builtin_memset(consumer, 0, sizeof *consumer);
+    if (memory.wakeup_flags) /* a producer would wait for this end to set them */
+        return end->error = TWILL_WQ_ERR_CONFIG;
+    if (!twill_wq_join_(end, memory, config))
+        consumer->head_ = twill_wq_read_count_(end, end->head);
+    return end->error;
+}
+
 TWILL_API enum twill_wq_error twill_wq_producer_error(const struct twill_wq_producer *producer)
 {
     return producer->end_.error;
@@ -753,6 +891,8 @@ TWILL_API bool twill_wq_reserve(struct twill_wq_producer *producer, size_t entry
         producer->counters.bad_lengths++;
         return false;
     }
+    if (producer->end_.head && twill_wq_room_blocks(producer) == 0)
+        twill_wq_pending_blocks(producer);
     return twill_wq_blocks_of_(&producer->end_, entry_bytes) <= twill_wq_room_blocks(producer);
 }
 
@@ -842,17 +982,28 @@ TWILL_API bool twill_wq_push(struct twill_wq_producer *producer, const void *ent
     return true;
 }
 
-/* Does the event index lie among the blocks just published? One that makes no sense gets its doorbell. */
-TWILL_PRIVATE bool twill_wq_doorbell_is_wanted_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ first,
-                                                uint32_t blocks)
+/* Reads a word in which the consumer asks for a doorbell. */
+TWILL_PRIVATE uint32_t twill_wq_read_request_(const struct twill_wq_end_ *end, uint32_t *request)
 {
-    if (!end->event_index)
-        return true;
     TWILL_DMA_FENCE(); /* pairs with the fence in twill_wq_arm: one end at least sees the other's store */
-    TWILL_CACHE_INVALIDATE(end->event_index, 4);
-    uint32_t index = twill_wq_memory_order_(end, TWILL_LOAD_RELAXED(end->event_index));
+    TWILL_CACHE_INVALIDATE(request, 4);
+    return twill_wq_memory_order_(end, TWILL_LOAD_RELAXED(request));
+}
+
+TWILL_API bool twill_wq_needs_wakeup(const struct twill_wq_producer *producer)
+{
+    const struct twill_wq_end_ *end = &producer->end_;
+    return !end->wakeup_flags || twill_wq_read_request_(end, end->wakeup_flags) & TWILL_WQ_NEED_WAKEUP_;
+}
+
+/* Does the event index lie among the blocks just published? One that makes no sense gets its doorbell. A polling NVMe
+ * controller gets one when the tail wraps, as it does from Linux. */
+TWILL_PRIVATE bool twill_wq_event_is_among_(const struct twill_wq_end_ *end, struct twill_wq_cursor_ first,
+                                            uint32_t blocks)
+{
+    uint32_t index = twill_wq_read_request_(end, end->event_index);
     if (end->config.protocol == TWILL_WQ_PROTOCOL_NVME && index >= end->slot_count)
-        return true;
+        return index != TWILL_WQ_NVME_POLLING_ || first.slot + blocks >= end->slot_count;
     return twill_wq_distance_(end, first, index) < blocks;
 }
 
@@ -869,7 +1020,7 @@ TWILL_API bool twill_wq_publish(struct twill_wq_producer *producer)
         TWILL_DMA_STORE_RELEASE(end->record, tail);
         TWILL_CACHE_CLEAN(end->record, 4);
     }
-    bool wanted = twill_wq_doorbell_is_wanted_(end, first, blocks);
+    bool wanted = end->event_index ? twill_wq_event_is_among_(end, first, blocks) : twill_wq_needs_wakeup(producer);
     producer->counters.doorbells += wanted;
     producer->counters.suppressed_doorbells += !wanted;
     return wanted;
@@ -918,6 +1069,14 @@ TWILL_API bool twill_wq_retire_to(struct twill_wq_producer *producer, uint32_t h
     return twill_wq_retire_before_(producer, head, true);
 }
 
+TWILL_API uint32_t twill_wq_pending_blocks(struct twill_wq_producer *producer)
+{
+    const struct twill_wq_end_ *end = &producer->end_;
+    if (!end->error && end->head)
+        twill_wq_retire_to(producer, twill_wq_read_count_(end, end->head).position);
+    return end->error ? 0 : producer->published_.position - producer->retired_.position;
+}
+
 TWILL_PRIVATE void twill_wq_accept_tail_(struct twill_wq_consumer *consumer, uint32_t tail)
 {
     uint32_t blocks = twill_wq_distance_(&consumer->end_, consumer->head_, tail);
@@ -958,6 +1117,17 @@ TWILL_PRIVATE bool twill_wq_latch_(struct twill_wq_end_ *end, enum twill_wq_erro
     return false;
 }
 
+TWILL_PRIVATE void twill_wq_take_(struct twill_wq_consumer *consumer, uint32_t blocks)
+{
+    const struct twill_wq_end_ *end = &consumer->end_;
+    consumer->head_ = twill_wq_after_(end, consumer->head_, blocks);
+    consumer->published_blocks_ -= blocks;
+    if (end->head) {
+        TWILL_DMA_STORE_RELEASE(end->head, consumer->head_.position);
+        TWILL_CACHE_CLEAN(end->head, 4);
+    }
+}
+
 TWILL_API bool twill_wq_pop(struct twill_wq_consumer *consumer, void *entry, size_t entry_bytes,
                             struct twill_wq_work *work)
 {
@@ -986,9 +1156,51 @@ TWILL_API bool twill_wq_pop(struct twill_wq_consumer *consumer, void *entry, siz
     work->bytes = bytes;
     work->index = twill_wq_head(consumer);
     work->signalled = !end->config.signal_mask || (to[end->config.signal_offset] & end->config.signal_mask);
-    consumer->head_ = twill_wq_after_(end, consumer->head_, blocks);
-    consumer->published_blocks_ -= blocks;
+    twill_wq_take_(consumer, blocks);
     return true;
+}
+
+/* How many of `wanted` one-block entries wait. */
+TWILL_PRIVATE uint32_t twill_wq_waiting_(struct twill_wq_consumer *consumer, uint32_t wanted)
+{
+    if (consumer->published_blocks_ < wanted)
+        twill_wq_read_record_(consumer);
+    if (consumer->end_.error || consumer->end_.has_length)
+        return 0;
+    return consumer->published_blocks_ < wanted ? consumer->published_blocks_ : wanted;
+}
+
+TWILL_API uint32_t twill_wq_pop_burst(struct twill_wq_consumer *consumer, void *entries, uint32_t count)
+{
+    const struct twill_wq_end_ *end = &consumer->end_;
+    count = twill_wq_waiting_(consumer, count);
+    if (count == 0)
+        return 0;
+    size_t bytes = (size_t)count << end->block_shift;
+    size_t adjacent_bytes = twill_wq_adjacent_bytes_(end, consumer->head_.slot, bytes);
+    twill_wq_fetch_((unsigned char *)entries, twill_wq_block_(end, consumer->head_.slot), adjacent_bytes);
+    twill_wq_fetch_((unsigned char *)entries + adjacent_bytes, end->blocks, bytes - adjacent_bytes);
+    twill_wq_take_(consumer, count);
+    return count;
+}
+
+TWILL_API const void *twill_wq_peek(struct twill_wq_consumer *consumer, uint32_t wanted, uint32_t *granted)
+{
+    const struct twill_wq_end_ *end = &consumer->end_;
+    uint32_t left_in_lap = end->slot_count - consumer->head_.slot;
+    *granted = twill_wq_waiting_(consumer, wanted < left_in_lap ? wanted : left_in_lap);
+    if (*granted == 0)
+        return NULL;
+    const unsigned char *span = twill_wq_block_(end, consumer->head_.slot);
+    TWILL_CACHE_INVALIDATE(span, (size_t)*granted << end->block_shift);
+    return span;
+}
+
+TWILL_API void twill_wq_release(struct twill_wq_consumer *consumer, uint32_t count)
+{
+    TWILL_ASSERT(count <= consumer->published_blocks_);
+    if (count != 0 && count <= consumer->published_blocks_ && !consumer->end_.error && !consumer->end_.has_length)
+        twill_wq_take_(consumer, count);
 }
 
 TWILL_API uint32_t twill_wq_head(const struct twill_wq_consumer *consumer)
@@ -1004,7 +1216,7 @@ TWILL_API bool twill_wq_arm(struct twill_wq_consumer *consumer)
     if (end->event_index) {
         TWILL_STORE_RELAXED(end->event_index, twill_wq_memory_order_(end, twill_wq_head(consumer)));
         TWILL_CACHE_CLEAN(end->event_index, 4);
-        TWILL_DMA_FENCE(); /* pairs with the fence in twill_wq_doorbell_is_wanted_ */
+        TWILL_DMA_FENCE(); /* pairs with the fence in twill_wq_read_request_ */
     }
     twill_wq_read_record_(consumer);
     return !end->error && consumer->published_blocks_ == 0;

@@ -4,3 +4,7 @@
 #define TWILL_STORE_RELAXED(p, v) ((void)(*(p) = (v)))
 #define TWILL_STORE_RELEASE(p, v) ((void)(*(p) = (v)))
 #define TWILL_CAS(p, expected, desired, order) (*(p) == (expected) ? (*(p) = (desired), true) : false)
+#define TWILL_LOAD16_RELAXED(p) (*(p))
+#define TWILL_STORE16_RELAXED(p, v) ((void)(*(p) = (v)))
+#define TWILL_DMA_LOAD16_ACQUIRE(p) (*(p))
+#define TWILL_DMA_STORE16_RELEASE(p, v) ((void)(*(p) = (v)))
