@@ -1,6 +1,6 @@
 #include "nvme.h"
 
-#include "machine.h"
+#include "common/virt/machine.h"
 
 TWILL_CQ_DEFINE(completions, struct nvme_completion)
 

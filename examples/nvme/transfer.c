@@ -1,11 +1,10 @@
 /* Writes BLOCK_COUNT blocks through queues of QUEUE_DEPTH and reads them back: the first half with doorbell registers,
  * the second with shadow doorbells and an event index. */
-#include "machine.h"
+#include "common/virt/machine.h"
 #include "nvme.h"
 
 enum {
-    BLOCK_BYTES = 512,
-    LINE_BYTES = 16,
+    QEMU_NVME_ID = 0x00101b36,
     IN_FLIGHT = QUEUE_DEPTH - 1,
     BATCH = 3,
     IDLE = -1
@@ -15,27 +14,17 @@ static struct nvme_controller nvme;
 static struct nvme_queue_pair pairs[2];
 
 /* Commands complete in any order, so each has an id, which names its buffer. */
-static _Alignas(BLOCK_BYTES) char buffers[IN_FLIGHT][BLOCK_BYTES];
+static _Alignas(MACHINE_BLOCK_BYTES) char buffers[IN_FLIGHT][MACHINE_BLOCK_BYTES];
 static int32_t block_of_id[IN_FLIGHT];
 static uint16_t idle_ids[IN_FLIGHT];
 static uint32_t idle_count;
-
-/* A block is 32 lines such as "block 000000123". */
-static void fill(char *buffer, uint32_t block)
-{
-    char line[] = "block 000000000\n";
-    for (int digit = LINE_BYTES - 2; block != 0; digit--, block /= 10)
-        line[digit] = (char)('0' + block % 10);
-    for (int i = 0; i < BLOCK_BYTES; i++)
-        buffer[i] = line[i % LINE_BYTES];
-}
 
 static bool submit(struct nvme_queue_pair *pair, uint8_t opcode, uint32_t block)
 {
     if (idle_count == 0)
         return false;
     uint16_t id = idle_ids[idle_count - 1];
-    fill(buffers[id], opcode == NVME_WRITE ? block : ~0u / 8); /* a read must replace this */
+    machine_fill_block(buffers[id], opcode == NVME_WRITE ? block : ~0u / 8); /* a read must replace this */
     struct nvme_command command = {
         .opcode = opcode, .command_id = id, .namespace_id = 1, .pages = {(uintptr_t)buffers[id]}, .dword10 = block};
     if (!nvme_submit(pair, &command))
@@ -49,11 +38,7 @@ static void finish(uint16_t id)
 {
     if (id >= IN_FLIGHT || block_of_id[id] == IDLE)
         machine_fail("a completion names command %u, which is not in flight\n", id);
-    char wanted[BLOCK_BYTES];
-    fill(wanted, (uint32_t)block_of_id[id]);
-    for (int i = 0; i < BLOCK_BYTES; i++)
-        if (buffers[id][i] != wanted[i])
-            machine_fail("block %u came back changed\n", (unsigned)block_of_id[id]);
+    machine_check_block(buffers[id], (uint32_t)block_of_id[id]);
     block_of_id[id] = IDLE;
     idle_ids[idle_count++] = id;
 }
@@ -90,7 +75,7 @@ void machine_main(void)
         idle_ids[idle_count] = (uint16_t)idle_count;
         block_of_id[idle_count] = IDLE;
     }
-    nvme_start(&nvme, machine_map_nvme());
+    nvme_start(&nvme, machine_map_pci(QEMU_NVME_ID));
     machine_print("%s, queues of depth %u\n", nvme.model, QUEUE_DEPTH);
     write_and_read_back(1, 0, BLOCK_COUNT / 2);
     if (!nvme_use_shadow_doorbells(&nvme))

@@ -31,23 +31,54 @@ __attribute__((used)) static void run(void)
 /* The stack ends 16 MiB into the RAM. QEMU's loader has already zeroed the static variables. */
 __attribute__((naked)) void _start(void) { __asm__("mov sp, #0x41000000\n b run"); }
 
-uint32_t *machine_map_nvme(void)
+uint32_t *machine_map_pci(uint32_t id)
 {
     enum {
         PCI_ID = 0,
         PCI_COMMAND = 1,
         PCI_BAR0 = 4,
         MEMORY_AND_BUS_MASTER = 6,
-        QEMU_NVME_ID = 0x00101b36,
         WINDOW = 0x10000000
     };
     volatile uint32_t *slot = (volatile uint32_t *)0x3f008000;
-    if (slot[PCI_ID] != QEMU_NVME_ID)
-        machine_fail("there is no NVMe controller in PCI slot %u\n", 1);
+    if (slot[PCI_ID] != id)
+        machine_fail("PCI slot 1 holds another device: %u\n", (unsigned)slot[PCI_ID]);
     slot[PCI_BAR0] = WINDOW;
     slot[PCI_BAR0 + 1] = 0;
     slot[PCI_COMMAND] = MEMORY_AND_BUS_MASTER;
     return (uint32_t *)WINDOW;
+}
+
+uint32_t *machine_find_virtio(uint32_t type)
+{
+    enum {
+        FIRST = 0x0a000000,
+        STRIDE = 0x200,
+        COUNT = 32,
+        DEVICE_ID = 2
+    };
+    for (uintptr_t address = FIRST; address < FIRST + COUNT * STRIDE; address += STRIDE)
+        if (((volatile uint32_t *)address)[DEVICE_ID] == type)
+            return (uint32_t *)address;
+    machine_fail("there is no virtio device of type %u\n", (unsigned)type);
+}
+
+void machine_fill_block(char *buffer, uint32_t block)
+{
+    char line[] = "block 000000000\n";
+    for (size_t digit = sizeof line - 3; block != 0; digit--, block /= 10)
+        line[digit] = (char)('0' + block % 10);
+    for (size_t i = 0; i < MACHINE_BLOCK_BYTES; i++)
+        buffer[i] = line[i % (sizeof line - 1)];
+}
+
+void machine_check_block(const char *buffer, uint32_t block)
+{
+    char wanted[MACHINE_BLOCK_BYTES];
+    machine_fill_block(wanted, block);
+    for (size_t i = 0; i < MACHINE_BLOCK_BYTES; i++)
+        if (buffer[i] != wanted[i])
+            machine_fail("block %u came back changed\n", (unsigned)block);
 }
 
 static void print_text(const char *text)
