@@ -34,6 +34,7 @@ struct Contender {
     bench_entry entry;
     benchmark::IterationCount iterations;
     Samples seconds; // for one iteration
+    Samples results; // given by bench_result, in place of those
     std::map<std::string, Samples> figures;
     double charged_seconds = 0;
 };
@@ -54,7 +55,8 @@ struct bench {
 
 void bench_add(bench_entry entry)
 {
-    Contender &added = contenders().emplace_back(Contender{entry.name, entry.peer ? entry.peer : "", entry, 0, {}, {}});
+    Contender &added =
+        contenders().emplace_back(Contender{entry.name, entry.peer ? entry.peer : "", entry, 0, {}, {}, {}});
     added.entry.name = added.name.c_str();
 }
 
@@ -79,6 +81,8 @@ void bench_check(const bench *b, bool right, const char *complaint)
     std::fprintf(stderr, "%s, %s: %s\n", c.name.c_str(), c.peer.empty() ? "twill" : c.peer.c_str(), complaint);
     std::_Exit(1);
 }
+
+void bench_result(bench *b, double ns) { b->contender.results.values.push_back(ns); }
 
 void bench_figure(bench *b, const char *figure, double value, const char *unit)
 {
@@ -136,6 +140,8 @@ void take_turns(const std::vector<Contender *> &field, int count)
 
 double score(const Contender &c)
 {
+    if (!c.results.values.empty())
+        return c.results.median();
     double seconds = c.seconds.median() / (c.entry.work > 0 ? c.entry.work : 1);
     return c.entry.unit == BENCH_NS ? seconds * 1e9 : (c.entry.unit == BENCH_GBPS ? 1e-9 : 1e-6) / seconds;
 }
@@ -177,6 +183,7 @@ void run_case(const Contender &twill, bool every_peer)
     take_turns(field, 1);
     for (Contender *c : field) {
         c->seconds.values.clear();
+        c->results.values.clear();
         c->figures.clear();
     }
     take_turns(field, twill.entry.rounds > 0 ? twill.entry.rounds : rounds);

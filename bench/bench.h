@@ -48,7 +48,7 @@ struct bench_entry {
     const void *context;
     bool aside;     /* a peer that is shown in a row of its own, NAME/aside, and does not compete */
     double seconds; /* of one round; 0 means 0.02 */
-    int rounds;     /* fewer than the usual 11, for a case that takes seconds; twill's entry decides */
+    int rounds;     /* 0 means 11; twill's entry decides */
 };
 
 void bench_add(struct bench_entry entry);
@@ -65,6 +65,9 @@ void bench_charge(struct bench *b, double seconds);
 
 /* Ends the program with status 1 unless the result was right. */
 void bench_check(const struct bench *b, bool right, const char *complaint);
+
+/* For a BENCH_NS case whose result is not the time of its loop, such as a percentile: this run's, in nanoseconds. */
+void bench_result(struct bench *b, double ns);
 
 /* A further figure of this run, where less is better: a latency or a size. Its median gets the row NAME/figure. */
 void bench_figure(struct bench *b, const char *figure, double value, const char *unit);

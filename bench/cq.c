@@ -2,7 +2,7 @@
 // Needs: libdpdk-dev libck-dev libboost-dev libreaderwriterqueue-dev libatomic-queue-dev
 #include <twill/queue/cq.h>
 
-#include "peers/spsc.h"
+#include "spsc_cases.h"
 
 TWILL_CQ_DEFINE(entries, struct element64)
 
@@ -35,11 +35,11 @@ SPSC_CASE(twill_roundtrip, calls, spsc_echo, spsc_time_roundtrip)
 
 BENCH_REGISTER
 {
-    bench_add((struct bench_entry){.name = "cq/64/single", .run = twill_single});
-    bench_add((struct bench_entry){.name = "cq/64/roundtrip", .run = twill_roundtrip});
+    spsc_add_entry((struct bench_entry){.name = "cq/64/single", .run = twill_single});
+    spsc_add_entry((struct bench_entry){.name = "cq/64/roundtrip", .run = twill_roundtrip});
     const struct spsc_contender *peer;
     for (size_t i = 0; (peer = spsc_peer(i, 64)); i++) {
-        bench_add((struct bench_entry){.name = "cq/64/single", .peer = peer->name, .run = peer->single});
-        bench_add((struct bench_entry){.name = "cq/64/roundtrip", .peer = peer->name, .run = peer->roundtrip});
+        spsc_add_entry((struct bench_entry){.name = "cq/64/single", .peer = peer->name, .run = peer->single});
+        spsc_add_entry((struct bench_entry){.name = "cq/64/roundtrip", .peer = peer->name, .run = peer->roundtrip});
     }
 }

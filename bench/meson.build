@@ -15,6 +15,7 @@ peers = {
   'mpi': dependency('ompi-c', required: false),
   'dpdk': dependency('libdpdk', required: false, include_type: 'system'),
   'ck': dependency('ck', required: false),
+  'textbook': declare_dependency(),
 }
 foreach name, header : {
   'boost': 'boost/lockfree/queue.hpp',
@@ -35,7 +36,7 @@ linked_peers = {
 }
 # Peers that are headers have to be inlined into their loops, so each has a file peers/FAMILY_NAME.c or .cc.
 # Their asserts are off, as twill's are.
-peer_family = {'spsc': 'spsc', 'cq': 'spsc', 'mpmc': 'mpmc', 'mpmc_seq': 'mpmc'}
+peer_family = {'spsc': 'spsc', 'cq': 'spsc', 'lowest': 'spsc', 'mpmc': 'mpmc', 'mpmc_seq': 'mpmc'}
 
 common_deps = [twill_dep, dependency('threads'), cc.find_library('m')]
 wrapper = static_library('bench', 'bench.cc', dependencies: dependency('benchmark'), build_by_default: false)

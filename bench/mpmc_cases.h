@@ -145,8 +145,11 @@ static void add_case(const struct mpmc_queue *twill, unsigned per_side)
                                 .unit = BENCH_MPS,
                                 .work = per_side * ELEMENTS_PER_ITERATION,
                                 .argument = per_side,
-                                .context = twill};
+                                .context = twill,
+                                .seconds = 0.006,
+                                .rounds = 21};
     bench_add(entry);
+    add_peers(entry, twill->element_bytes, mpmc_textbook, false);
 #ifdef HAVE_DPDK
     add_peers(entry, twill->element_bytes, mpmc_dpdk, false);
 #endif

@@ -1,51 +1,12 @@
-/* Two threads on two cores: a stream of single elements, a stream of bursts, and one element there and back. */
+/* Two threads on two cores: a stream of single elements, a stream of bursts, one element there and back, and the
+ * latency of one way at a set load. */
 // Needs: libdpdk-dev libck-dev libboost-dev libreaderwriterqueue-dev libatomic-queue-dev
-#include <twill/queue/spsc.h>
+#include "spsc_cases.h"
+#include "spsc_twill.h"
 
-#include <stdio.h>
-
-#include "peers/spsc.h"
-
-struct ring {
-    _Alignas(128) struct twill_spsc_producer producer;
-    _Alignas(128) struct twill_spsc_consumer consumer;
-    _Alignas(128) unsigned char memory[];
-};
-
-static void *create(uint32_t element_bytes)
-{
-    struct twill_spsc_config config = {.capacity = SPSC_CAPACITY, .element_bytes = element_bytes};
-    size_t bytes = twill_spsc_size(config);
-    struct ring *ring = aligned_alloc(128, sizeof *ring + bytes);
-    if (ring) {
-        twill_spsc_init(ring->memory, bytes, config);
-        twill_spsc_producer_attach(&ring->producer, ring->memory, bytes, element_bytes);
-        twill_spsc_consumer_attach(&ring->consumer, ring->memory, bytes, element_bytes);
-    }
-    return ring;
-}
-
-static struct twill_spsc_producer *producer_of(void *ring) { return &((struct ring *)ring)->producer; }
-static struct twill_spsc_consumer *consumer_of(void *ring) { return &((struct ring *)ring)->consumer; }
-
-#define CONTENDER(bytes) \
-    TWILL_SPSC_DEFINE(of##bytes, struct element##bytes) \
-    static void *create##bytes(void) { return create(bytes); } \
-    static bool push##bytes(void *ring, const void *in) { return of##bytes##_push(producer_of(ring), in); } \
-    static bool pop##bytes(void *ring, void *out) { return of##bytes##_pop(consumer_of(ring), out); } \
-    static size_t push_burst##bytes(void *ring, const void *in, size_t count) \
-    { \
-        return of##bytes##_push_burst(producer_of(ring), in, (uint32_t)count); \
-    } \
-    static size_t pop_burst##bytes(void *ring, void *out, size_t count) \
-    { \
-        return of##bytes##_pop_burst(consumer_of(ring), out, (uint32_t)count); \
-    } \
-    SPSC_CONTENDER(twill##bytes, NULL, bytes, create##bytes, free, push##bytes, pop##bytes, push_burst##bytes, \
-                   pop_burst##bytes)
-
-CONTENDER(8)
-CONTENDER(64)
+SPSC_TWILL(twill8, NULL, 8)
+SPSC_TWILL(twill64, NULL, 64)
+extern const struct spsc_contender spsc_paused8, spsc_paused64, spsc_lowest64;
 
 /* What the hardware alone costs: a bare word each way, which is its own flag. It holds one element and never refuses.
  */
@@ -92,28 +53,43 @@ static const struct spsc_calls two_lines_calls = {8, in_two_lines, free, bare_pu
 SPSC_CASE(one_line, one_line_calls, spsc_echo, spsc_time_roundtrip)
 SPSC_CASE(two_lines, two_lines_calls, spsc_echo, spsc_time_roundtrip)
 
-static void add(size_t element_bytes, const char *kind, struct bench_entry entry)
+static void add_contender(size_t bytes, const struct spsc_contender *queue, bool aside)
 {
-    char name[32];
-    snprintf(name, sizeof name, "spsc/%zu/%s", element_bytes, kind);
-    entry.name = name;
-    bench_add(entry);
+    struct bench_entry entry = {.peer = queue->name, .run = queue->single, .aside = aside};
+    spsc_add("spsc", bytes, "single", entry);
+    entry.run = queue->roundtrip;
+    spsc_add("spsc", bytes, "roundtrip", entry);
+    entry.run = queue->burst;
+    entry.work = SPSC_BURST;
+    spsc_add("spsc", bytes, "burst32", entry);
 }
 
-static void add_contender(size_t element_bytes, const struct spsc_contender *queue)
+/* The points of the manual's plot. */
+static void add_loads(void)
 {
-    add(element_bytes, "single", (struct bench_entry){.peer = queue->name, .run = queue->single});
-    add(element_bytes, "burst32", (struct bench_entry){.peer = queue->name, .run = queue->burst, .work = SPSC_BURST});
-    add(element_bytes, "roundtrip", (struct bench_entry){.peer = queue->name, .run = queue->roundtrip});
+    static const size_t gaps_ns[] = {1000, 400, 200, 100, 60, 40, 30, 24, 20};
+    const struct spsc_contender *queues[] = {&twill64, &spsc_cached64, &spsc_paused64, &spsc_lowest64, &spsc_stamped64};
+    for (size_t i = 0; i < sizeof gaps_ns / sizeof *gaps_ns; i++)
+        for (size_t j = 0; j < sizeof queues / sizeof(void *); j++)
+            spsc_add_gap("spsc/load", 64, queues[j], gaps_ns[i], j >= 2);
 }
 
 BENCH_REGISTER
 {
     for (size_t bytes = 8; bytes <= 64; bytes *= 8) {
-        add_contender(bytes, bytes == 8 ? &twill8 : &twill64);
+        const struct spsc_contender *twill = bytes == 8 ? &twill8 : &twill64;
+        const struct spsc_contender *paused = bytes == 8 ? &spsc_paused8 : &spsc_paused64;
+        add_contender(bytes, twill, false);
         for (size_t i = 0; spsc_peer(i, bytes); i++)
-            add_contender(bytes, spsc_peer(i, bytes));
-        add(bytes, "roundtrip", (struct bench_entry){.peer = "a bare cache line", .run = one_line, .aside = true});
-        add(bytes, "roundtrip", (struct bench_entry){.peer = "a bare line each way", .run = two_lines, .aside = true});
+            add_contender(bytes, spsc_peer(i, bytes), false);
+        add_contender(bytes, paused, true);
+        spsc_add("spsc", bytes, "roundtrip",
+                 (struct bench_entry){.peer = "a bare cache line", .run = one_line, .aside = true});
+        spsc_add("spsc", bytes, "roundtrip",
+                 (struct bench_entry){.peer = "a bare line each way", .run = two_lines, .aside = true});
+        spsc_add_paced("spsc", bytes, twill, false);
+        spsc_add_paced("spsc", bytes, bytes == 8 ? &spsc_cached8 : &spsc_cached64, false);
+        spsc_add_paced("spsc", bytes, paused, true);
     }
+    add_loads();
 }

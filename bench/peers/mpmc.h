@@ -48,7 +48,8 @@ struct mpmc_queue {
 };
 
 /* Each list ends with a null name. */
-extern const struct mpmc_queue mpmc_dpdk[], mpmc_ck[], mpmc_boost[], mpmc_atomic_queue[], mpmc_moodycamel[];
+extern const struct mpmc_queue mpmc_textbook[], mpmc_dpdk[], mpmc_ck[], mpmc_boost[], mpmc_atomic_queue[],
+    mpmc_moodycamel[];
 
 #define MPMC_INLINE static inline __attribute__((always_inline))
 

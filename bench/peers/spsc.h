@@ -7,12 +7,14 @@
 #include <stdlib.h>
 
 #include "../bench.h"
+#include "latency.h"
 
 #define SPSC_INLINE static inline __attribute__((always_inline))
 
 enum {
     SPSC_CAPACITY = 1024,
-    SPSC_BURST = 32
+    SPSC_BURST = 32,
+    SPSC_SAMPLE_PERIOD = 7 /* one element in so many is timed; a prime, to fall on every part of a cache line */
 };
 
 struct element8 {
@@ -38,11 +40,13 @@ struct spsc_contender {
     void (*single)(struct bench *b);
     void (*burst)(struct bench *b);
     void (*roundtrip)(struct bench *b);
+    void (*paced)(struct bench *b); /* the entry's argument is the gap between elements, in nanoseconds */
 };
 
 struct spsc_run {
-    void *there, *back;
+    void *there, *back, *spacer;
     uint64_t count;
+    uint64_t gap_ticks, start_ticks; /* of a paced run; the start is atomic, and 0 until it is known */
     pthread_t thread;
     bool started;
 };
@@ -143,6 +147,26 @@ SPSC_INLINE void *spsc_produce_bursts(struct spsc_calls calls, struct spsc_run *
     return NULL;
 }
 
+/* Some CPUs' clocks move in steps of 10 ns. Up to 32 ticks of jitter keep the medians from doing so too. */
+SPSC_INLINE uint64_t spsc_due(uint64_t start, uint64_t gap, uint64_t number)
+{
+    return start + number * gap + (number * 0x9e3779b97f4a7c15u >> 59);
+}
+
+SPSC_INLINE void *spsc_produce_paced(struct spsc_calls calls, struct spsc_run *run)
+{
+    void *queue = run->there;
+    uint64_t start, gap = run->gap_ticks;
+    while (!(start = __atomic_load_n(&run->start_ticks, __ATOMIC_RELAXED)))
+        spsc_pause();
+    for (uint64_t number = 1, count = run->count; number <= count; number++) {
+        while (latency_ticks() < spsc_due(start, gap, number))
+            continue;
+        spsc_send(calls, queue, number);
+    }
+    return NULL;
+}
+
 SPSC_INLINE void *spsc_echo(struct spsc_calls calls, struct spsc_run *run)
 {
     void *there = run->there, *back = run->back;
@@ -160,6 +184,8 @@ SPSC_INLINE void *spsc_echo(struct spsc_calls calls, struct spsc_run *run)
 
 SPSC_INLINE void spsc_begin(struct bench *b, struct spsc_calls calls, struct spsc_run *run, void *(*far)(void *))
 {
+    /* What a line costs depends on the cache slice that its address falls in, so each run gets other addresses. */
+    run->spacer = malloc(latency_ticks() * 0x9e3779b97f4a7c15u >> 48);
     run->there = calls.create();
     run->back = calls.create();
     run->count = bench_iterations(b);
@@ -178,6 +204,7 @@ SPSC_INLINE void spsc_end(struct bench *b, struct spsc_calls calls, struct spsc_
     bench_check(b, wrong == 0, "elements were lost, changed or reordered");
     calls.destroy(run->there);
     calls.destroy(run->back);
+    free(run->spacer);
 }
 
 SPSC_INLINE void spsc_time_single(struct bench *b, struct spsc_calls calls, void *(*far)(void *))
@@ -223,6 +250,30 @@ SPSC_INLINE void spsc_time_roundtrip(struct bench *b, struct spsc_calls calls, v
     spsc_end(b, calls, &run, wrong);
 }
 
+/* An element's latency runs from when it was due, so a producer that falls behind cannot hide it. */
+SPSC_INLINE void spsc_time_paced(struct bench *b, struct spsc_calls calls, void *(*far)(void *))
+{
+    struct spsc_run run;
+    const uint64_t gap = run.gap_ticks = latency_ticks_of((double)bench_entry_of(b)->argument);
+    uint32_t *samples = latency_allocate(b, bench_iterations(b) / SPSC_SAMPLE_PERIOD + 1);
+    run.start_ticks = 0;
+    spsc_begin(b, calls, &run, far);
+    void *queue = run.there;
+    uint64_t number = 0, wrong = 0, count = bench_start(b), start = latency_ticks() + latency_ticks_of(2000);
+    size_t sample_count = 0;
+    __atomic_store_n(&run.start_ticks, start, __ATOMIC_RELAXED);
+    for (uint64_t next_sample = 1; number < count;) {
+        wrong += spsc_receive_is_wrong(calls, queue, ++number);
+        if (number == next_sample) {
+            samples[sample_count++] = (uint32_t)(latency_ticks_after_loads() - spsc_due(start, gap, number));
+            next_sample += SPSC_SAMPLE_PERIOD;
+        }
+    }
+    bench_stop(b);
+    spsc_end(b, calls, &run, wrong);
+    latency_report(b, samples, sample_count);
+}
+
 #define SPSC_CASE(name, calls, far, timed) \
     __attribute__((flatten)) static void *name##_far(void *run) { return far(calls, spsc_far_thread_begins(run)); } \
     __attribute__((flatten)) static void name(struct bench *b) { timed(b, calls, name##_far); }
@@ -233,37 +284,41 @@ SPSC_INLINE void spsc_time_roundtrip(struct bench *b, struct spsc_calls calls, v
     SPSC_CASE(symbol##_single, symbol##_calls, spsc_produce_singly, spsc_time_single) \
     SPSC_CASE(symbol##_burst, symbol##_calls, spsc_produce_bursts, spsc_time_bursts) \
     SPSC_CASE(symbol##_roundtrip, symbol##_calls, spsc_echo, spsc_time_roundtrip) \
-    const struct spsc_contender symbol = {name, symbol##_single, symbol##_burst, symbol##_roundtrip};
+    SPSC_CASE(symbol##_paced, symbol##_calls, spsc_produce_paced, spsc_time_paced) \
+    const struct spsc_contender symbol = {name, symbol##_single, symbol##_burst, symbol##_roundtrip, symbol##_paced};
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 extern const struct spsc_contender spsc_dpdk8, spsc_dpdk64, spsc_ck8, spsc_ck64, spsc_boost8, spsc_boost64,
     spsc_readerwriterqueue8, spsc_readerwriterqueue64, spsc_atomic_queue8, spsc_atomic_queue64;
+/* The textbook designs, which need no package. */
+extern const struct spsc_contender spsc_cached8, spsc_cached64, spsc_stamped8, spsc_stamped64, spsc_stamped_padded8,
+    spsc_stamped_padded64;
 #ifdef __cplusplus
 }
 #endif
 
-/* The peers that are installed, for elements of 8 or 64 bytes; null after the last. */
+/* The ring with cached indices and the peers that are installed, for elements of 8 or 64 bytes; null after the last. */
 static inline const struct spsc_contender *spsc_peer(size_t index, size_t element_bytes)
 {
-    const struct spsc_contender *const peers[][2] = {
+    const struct spsc_contender *const peers[][2] = {{&spsc_cached8, &spsc_cached64},
 #ifdef HAVE_DPDK
-        {&spsc_dpdk8, &spsc_dpdk64},
+                                                     {&spsc_dpdk8, &spsc_dpdk64},
 #endif
 #ifdef HAVE_CK
-        {&spsc_ck8, &spsc_ck64},
+                                                     {&spsc_ck8, &spsc_ck64},
 #endif
 #ifdef HAVE_BOOST
-        {&spsc_boost8, &spsc_boost64},
+                                                     {&spsc_boost8, &spsc_boost64},
 #endif
 #ifdef HAVE_READERWRITERQUEUE
-        {&spsc_readerwriterqueue8, &spsc_readerwriterqueue64},
+                                                     {&spsc_readerwriterqueue8, &spsc_readerwriterqueue64},
 #endif
 #ifdef HAVE_ATOMIC_QUEUE
-        {&spsc_atomic_queue8, &spsc_atomic_queue64},
+                                                     {&spsc_atomic_queue8, &spsc_atomic_queue64},
 #endif
-        {NULL, NULL}};
+                                                     {NULL, NULL}};
     return peers[index][element_bytes == sizeof(struct element64)];
 }
 
