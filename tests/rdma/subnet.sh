@@ -106,7 +106,8 @@ administration() {
 quality_of_service() {
     printf '%s\n' 'qos TRUE' 'max_op_vls 3' 'qos_max_vls 2' 'qos_high_limit 0' 'qos_vlarb_high 0:0' \
         'qos_vlarb_low 0:192,1:64,2:128' 'qos_ca_vlarb_low 0:10,1:30' 'qos_sl2vl 0,1,2,15,5' >conf
-    manager &
+    sweep
+    sweep # OpenSM folds the tables by the lanes that it found, and the first sweep has lowered those
     is_up 96 H000 H015
     expect 0 smpquery vlarb "$(lid E00)" 3
     has out '^WEIGHT: \|0xC0\|0x40\|0x80\|0x0 '
