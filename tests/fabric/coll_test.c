@@ -9,7 +9,7 @@
 
 enum {
     MOST_RANKS = 130,
-    MOST_TRANSFERS = TWILL_COLL_MAX_TRANSFERS,
+    MOST_TRANSFERS = 2 * TWILL_COLL_MAX_TRANSFERS, /* a ring has two in each of its channels */
     BUFFERS = 3
 };
 
@@ -27,7 +27,7 @@ struct rank {
 struct run {
     struct twill_coll_config config;
     struct rank ranks[MOST_RANKS];
-    uint64_t steps;
+    uint64_t steps, between_rails;
     double time_ns; /* under `model` */
 };
 
@@ -91,7 +91,8 @@ static void post(struct rank *rank, uint64_t step, const struct twill_coll_confi
             CHECK(!rank->transfer_count && !overlap(action->source, action->count, action->target, action->count));
             memcpy(at(rank, action->target, action->count), at(rank, action->source, action->count), 8 * action->count);
         } else {
-            CHECK(rank->transfer_count < MOST_TRANSFERS);
+            CHECK(rank->transfer_count <
+                  (twill_coll_channels(*config) > 1 ? MOST_TRANSFERS : TWILL_COLL_MAX_TRANSFERS));
             rank->staged[rank->transfer_count] = NULL;
             rank->transfers[rank->transfer_count++] = *action;
         }
@@ -123,34 +124,57 @@ static void deliver(struct run *run, uint32_t from, const struct twill_coll_acti
     while (i < to->transfer_count &&
            (to->transfers[i].kind == TWILL_COLL_SEND || to->transfers[i].peer != from || to->staged[i]))
         i++;
-    CHECK(i < to->transfer_count && to->transfers[i].count == send->count);
+    CHECK(i < to->transfer_count && to->transfers[i].count == send->count && to->transfers[i].channel == send->channel);
+    CHECK(send->peer_member == twill_coll_member(&run->config, send->peer));
     to->staged[i] =
         memcpy(malloc(8 * send->count + 1), at(&run->ranks[from], send->source, send->count), 8 * send->count);
     for (uint32_t r = 0; !send->count && r < run->config.ranks; r++)
         to->heard[r] |= heard[r];
 }
 
-static void deliver_through_switch(struct run *run)
+static int with_switch(const struct rank *rank, enum twill_coll_kind kind)
 {
-    for (uint32_t r = 0; r < run->config.ranks; r++) {
-        uint64_t *sum = run->ranks[r].staged[0] = calloc(run->config.count, 8);
-        for (uint32_t from = 0; from < run->config.ranks; from++)
-            for (uint64_t i = 0; i < run->config.count; i++)
-                sum[i] += at(&run->ranks[from], run->ranks[from].transfers[1].source, run->config.count)[i];
+    int found = -1;
+    for (int i = 0; i < rank->transfer_count; i++) {
+        if (rank->transfers[i].peer == TWILL_COLL_SWITCH && rank->transfers[i].kind == kind) {
+            CHECK(found < 0 && rank->transfers[i].peer_member == TWILL_COLL_SWITCH);
+            found = i;
+        }
     }
+    CHECK(found >= 0);
+    return found;
+}
+
+static void deliver_through_switch(struct run *run, uint32_t r)
+{
+    int receive = with_switch(&run->ranks[r], TWILL_COLL_RECEIVE);
+    uint64_t count = run->ranks[r].transfers[receive].count, *sum = run->ranks[r].staged[receive] = calloc(count, 8);
+    for (uint32_t trees = twill_coll_trees(run->config), from = r % trees; from < run->config.ranks; from += trees) {
+        struct rank *sender = &run->ranks[from];
+        const struct twill_coll_action *send = &sender->transfers[with_switch(sender, TWILL_COLL_SEND)];
+        CHECK(send->count == count);
+        for (uint64_t i = 0; i < count; i++)
+            sum[i] += at(sender, send->source, count)[i];
+    }
+}
+
+static double step_ns(bool crosses, uint64_t count)
+{
+    return (double)(crosses ? model.latency_ns : model.domain_latency_ns) +
+           (double)count * 32e9 / (double)(crosses ? model.rate_bps : model.domain_rate_bps);
 }
 
 static void transfer(struct run *run)
 {
     static bool heard_before[MOST_RANKS][MOST_RANKS];
     uint32_t g = run->config.domain_ranks ? run->config.domain_ranks : 1;
-    uint64_t busiest = 0, most_reduced = 0;
-    bool crosses = false, any = false, through_switch = false;
+    uint64_t busiest = 0, most_reduced = 0, busiest_of_tier[2] = {0};
+    bool crosses = false, any = false;
     for (uint32_t r = 0; r < run->config.ranks && run->config.operation == TWILL_COLL_BARRIER; r++)
         memcpy(heard_before[r], run->ranks[r].heard, MOST_RANKS);
     for (uint32_t r = 0; r < run->config.ranks; r++) {
         struct rank *rank = &run->ranks[r];
-        uint64_t load[2] = {0}, reduced = 0;
+        uint64_t load[2] = {0}, load_of_tier[2] = {0}, reduced = 0;
         for (const struct twill_coll_action *t = rank->transfers; t < rank->transfers + rank->transfer_count; t++) {
             load[t->kind == TWILL_COLL_SEND] += t->count;
             reduced += t->kind == TWILL_COLL_RECEIVE_REDUCE ? t->count : 0;
@@ -160,21 +184,27 @@ static void transfer(struct run *run)
             crosses |= t->peer / g != r / g;
             rank->sent += t->count;
             rank->sent_across += t->peer / g != r / g ? t->count : 0;
-            through_switch = t->peer == TWILL_COLL_SWITCH;
-            if (!through_switch)
+            load_of_tier[t->peer / g != r / g] += t->count;
+            if (t->peer == TWILL_COLL_SWITCH) {
+                deliver_through_switch(run, r);
+            } else {
+                run->between_rails += t->peer / g != r / g && t->peer % g != r % g;
                 deliver(run, r, t, heard_before[r]);
+            }
         }
+        for (int tier = 0; tier < 2; tier++)
+            busiest_of_tier[tier] =
+                load_of_tier[tier] > busiest_of_tier[tier] ? load_of_tier[tier] : busiest_of_tier[tier];
         most_reduced = reduced > most_reduced ? reduced : most_reduced;
         busiest = load[0] > busiest ? load[0] : busiest;
         busiest = load[1] > busiest ? load[1] : busiest;
     }
-    if (through_switch)
-        deliver_through_switch(run);
     run->steps += any;
     run->time_ns += (double)most_reduced * 32e9 / (double)model.reduce_bps;
-    if (any)
-        run->time_ns += (double)(crosses ? model.latency_ns : model.domain_latency_ns) +
-                        (double)busiest * 32e9 / (double)(crosses ? model.rate_bps : model.domain_rate_bps);
+    if (any && run->config.rails)
+        run->time_ns += fmax(step_ns(false, busiest_of_tier[0]), crosses ? step_ns(true, busiest_of_tier[1]) : 0);
+    else if (any)
+        run->time_ns += step_ns(crosses, busiest);
 }
 
 static void land(struct rank *rank)
@@ -216,7 +246,7 @@ static void check_result(struct run *run, uint32_t r, const uint64_t *sums)
 static const struct run *execute(struct twill_coll_config config)
 {
     static struct run run;
-    run.config = config, run.steps = 0, run.time_ns = 0;
+    run.config = config, run.steps = run.between_rails = 0, run.time_ns = 0;
     for (uint32_t r = 0; r < config.ranks; r++)
         start_rank(&run, r);
     for (uint64_t step = 0, running = 1; running; step++) {
@@ -279,6 +309,27 @@ Test(coll, each_contribution_arrives_exactly_once_without_deadlock)
 {
     CHECK_EQ(for_each_schedule(run_awkward_sizes), 15);
 }
+
+static void run_on_rails(struct twill_coll_config config)
+{
+    struct rng rng = {config.algorithm << 8 | config.operation};
+    bool has_rails = config.algorithm == TWILL_COLL_RING || config.algorithm == TWILL_COLL_TWO_TIER ||
+                     config.algorithm == TWILL_COLL_IN_NETWORK;
+    for (uint32_t i = 0; i < (has_rails ? 200 : 8); i++) {
+        uint32_t g = config.domain_ranks = 1 + rng_below(&rng, 8);
+        config.ranks = g * (1 + rng_below(&rng, 7)) + (i % 3 ? 0 : rng_below(&rng, g));
+        config.count = rng_below(&rng, config.operation >= TWILL_COLL_REDUCE_SCATTER ? 20 : i % 2 ? 40 : 1500);
+        config.piece_count = rng_below(&rng, 5) ? 1 + config.count / (1 + rng_below(&rng, 6)) : 0;
+        config.in_place = rng_below(&rng, 2);
+        config.root = rng_below(&rng, config.ranks);
+        config.rails = i % 8 != 0;
+        config.channels = i % 4 ? 0 : rng_below(&rng, 13);
+        config.group = (struct twill_coll_group){i % 5 ? 0 : rng_below(&rng, 9), i % 5 ? 0 : rng_below(&rng, 5), NULL};
+        execute(config);
+    }
+}
+
+Test(coll, so_it_does_on_rails_and_in_groups) { for_each_schedule(run_on_rails); }
 
 static void check_traffic(struct twill_coll_config config, uint64_t steps, uint64_t sent)
 {
@@ -352,6 +403,158 @@ static void compare_cost(struct twill_coll_config config)
 }
 
 Test(coll, the_cost_is_that_of_the_schedule) { for_each_schedule(compare_cost); }
+
+static struct twill_coll_config on_rails(unsigned operation, unsigned algorithm, uint32_t ranks, uint32_t g,
+                                         uint64_t count)
+{
+    return (struct twill_coll_config){operation, algorithm, ranks, .count = count, .domain_ranks = g, .rails = true};
+}
+
+Test(coll, each_nic_carries_one_ring_along_its_own_rail)
+{
+    for (uint32_t g = 2; g <= 8; g++) {
+        for (uint32_t m = 2, n = 2 * g; m <= 7; m++, n += g) {
+            const struct run *run = execute(on_rails(TWILL_COLL_ALL_REDUCE, TWILL_COLL_RING, n, g, n * g));
+            CHECK_EQ(twill_coll_channels(run->config), g);
+            CHECK(!run->between_rails || (g == 2 && m % 2)); /* there is no third rail to close the ring on */
+            for (uint32_t r = 0; r < n; r++)
+                CHECK(run->ranks[r].sent_across == 2 * (n - 1) && run->ranks[r].sent == 2 * (n - 1) * g);
+        }
+    }
+}
+
+Test(coll, each_rail_reduces_one_slice)
+{
+    struct twill_coll_config config = on_rails(TWILL_COLL_ALL_REDUCE, TWILL_COLL_IN_NETWORK, 32, 8, 5600);
+    for (config.piece_count = 0; config.piece_count <= 1120; config.piece_count += 560) {
+        const struct run *run = execute(config);
+        for (uint32_t r = 0; r < 32; r++)
+            CHECK(run->ranks[r].sent_across == 700 && run->ranks[r].sent == 700 + 2 * 4900);
+    }
+    CHECK_EQ(twill_coll_trees(config), 8);
+    config.ranks = 30;
+    CHECK_EQ(twill_coll_trees(config), 1);
+    config.algorithm = TWILL_COLL_RING;
+    CHECK_EQ(twill_coll_trees(config), 0);
+}
+
+static void compare_cost_on_rails(struct twill_coll_config config)
+{
+    static const uint32_t shapes[][2] = {{16, 8}, {12, 4}, {20, 2}, {14, 4}};
+    bool rooted = config.operation == TWILL_COLL_BROADCAST || config.operation == TWILL_COLL_REDUCE;
+    if (config.algorithm != TWILL_COLL_RING && config.algorithm != TWILL_COLL_TWO_TIER &&
+        config.algorithm != TWILL_COLL_IN_NETWORK)
+        return;
+    for (size_t i = 0; i < 3 * COUNT_OF(shapes); i++) {
+        config = on_rails(config.operation, config.algorithm, shapes[i / 3][0], shapes[i / 3][1],
+                          config.operation >= TWILL_COLL_REDUCE_SCATTER ? 2400 : 40001);
+        config.piece_count = rooted ? 50 : i % 3 == 2 ? 6000 : i % 3 * 25000;
+        double ratio = (double)twill_coll_cost_ns(config, model) / execute(config)->time_ns;
+        CHECKF(fabs(ratio - 1) < (rooted ? 0.05 : 0.005), "%s by %s on %u: %g",
+               twill_coll_operation_name(config.operation), twill_coll_algorithm_name(config.algorithm), config.ranks,
+               ratio);
+    }
+}
+
+Test(coll, so_it_is_on_rails) { for_each_schedule(compare_cost_on_rails); }
+
+/* Eight NICs of 50 GB/s, and 370 GB/s inside. A ring is held by the NICs, and two tiers by the links inside. */
+Test(coll, the_choice_uses_every_rail)
+{
+    struct twill_coll_model fabric = {4, 2000, 400000000000, 500, 2960000000000, true, 0};
+    const double limits[] = {[TWILL_COLL_RING] = 400, [TWILL_COLL_TWO_TIER] = 409.6, [TWILL_COLL_IN_NETWORK] = 409.6};
+    for (unsigned algorithm = 0; algorithm < COUNT_OF(limits); algorithm++) {
+        struct twill_coll_config config = on_rails(TWILL_COLL_ALL_REDUCE, algorithm, 32, 8, 1ull << 31);
+        CHECK(!twill_coll_choose_pieces(&config, fabric) && config.algorithm == algorithm);
+        double share = (double)twill_coll_busbw_bps(config, 4, twill_coll_cost_ns(config, fabric)) / 8e9;
+        CHECKF(!limits[algorithm] || (share < limits[algorithm] && share > 0.97 * limits[algorithm]), "%g", share);
+    }
+    struct twill_coll_config config = on_rails(TWILL_COLL_ALL_REDUCE, 0, 1024, 8, 1 << 28);
+    CHECK(!twill_coll_choose(&config, fabric) && config.algorithm == TWILL_COLL_IN_NETWORK && config.piece_count);
+    fabric.in_network = false;
+    CHECK(!twill_coll_choose(&config, fabric) && config.algorithm == TWILL_COLL_TWO_TIER);
+    config.channels = TWILL_COLL_MAX_CHANNELS + 1;
+    CHECK(twill_coll_choose(&config, fabric) == TWILL_COLL_ERR_DOMAIN && !twill_coll_channels(config));
+    config.channels = 0;
+    CHECK_EQ(twill_coll_choose_pieces(&config, (struct twill_coll_model){0}), TWILL_COLL_ERR_MODEL);
+}
+
+/* Notes the channel that touches each element: there must be only one. */
+static void claim(uint8_t owners[BUFFERS][200], struct twill_coll_place place, uint64_t count, uint32_t channel)
+{
+    for (uint8_t *owner = &owners[place.buffer][place.offset]; count--; *owner++ = (uint8_t)(channel + 1))
+        CHECK(!*owner || *owner == channel + 1);
+}
+
+static void walk_channels_apart(struct twill_coll_config config)
+{
+    config = on_rails(config.operation, config.algorithm, 12, 4, 15);
+    config.root = 5;
+    for (uint32_t i = 0, channels = twill_coll_channels(config); i < 2 * config.ranks; i++) {
+        uint8_t owners[BUFFERS][200] = {0};
+        struct twill_coll together, alone;
+        struct twill_coll_action a, b;
+        uint64_t copied = 0;
+        config.in_place = i % 2;
+        for (uint32_t channel = 0; channel < channels && channels > 1; channel++) {
+            CHECK(!twill_coll_init(&together, config, i / 2) &&
+                  !twill_coll_init_channel(&alone, config, i / 2, channel));
+            while (twill_coll_next(&alone, &a)) {
+                claim(owners, a.source, a.count, channel);
+                claim(owners, a.target, a.count, channel);
+                copied += a.kind == TWILL_COLL_COPY ? a.count : 0;
+                if (a.kind == TWILL_COLL_COPY)
+                    continue;
+                do
+                    CHECK(twill_coll_next(&together, &b));
+                while (b.channel != channel || b.kind == TWILL_COLL_COPY);
+                CHECK(a.step == b.step && a.kind == b.kind && a.peer == b.peer && a.count == b.count &&
+                      a.channel == channel && a.source.offset == b.source.offset && a.target.offset == b.target.offset);
+            }
+            while (twill_coll_next(&together, &b))
+                CHECK(b.channel != channel);
+        }
+        CHECK(!twill_coll_init(&together, config, i / 2) && twill_coll_next(&together, &b));
+        CHECK(channels == 1 || copied == (b.kind == TWILL_COLL_COPY ? b.count : 0));
+        CHECK_EQ(twill_coll_init_channel(&alone, config, 0, channels), TWILL_COLL_ERR_RANK);
+    }
+}
+
+Test(coll, channels_are_independent) { for_each_schedule(walk_channels_apart); }
+
+static uint32_t rails_of(uint32_t ranks, struct twill_coll_group group)
+{
+    struct twill_coll_config config = on_rails(TWILL_COLL_ALL_REDUCE, TWILL_COLL_RING, ranks, 8, 100);
+    config.group = group;
+    for (uint32_t rank = 0; rank < ranks; rank++)
+        CHECK_EQ(twill_coll_rank_of(&config, twill_coll_member(&config, rank)), rank);
+    CHECK_EQ(twill_coll_rank_of(&config, 1000), ranks);
+    return twill_coll_channels(config);
+}
+
+Test(coll, a_group_has_the_domains_of_its_members)
+{
+#define GROUP(...) (struct twill_coll_group){__VA_ARGS__}
+    CHECK_EQ(rails_of(16, GROUP(.first = 8)), 8);
+    CHECK_EQ(rails_of(8, GROUP(.first = 8)), 1); /* one server */
+    CHECK_EQ(rails_of(8, GROUP(.first = 4)), 4);
+    CHECK_EQ(rails_of(16, GROUP(.first = 4)), 1); /* 4, 8 and 4 */
+    CHECK_EQ(rails_of(12, GROUP(.first = 1, .stride = 2)), 4);
+    CHECK_EQ(rails_of(16, GROUP(.first = 3, .stride = 8)), 1);
+    CHECK_EQ(rails_of(8, GROUP(.stride = 3)), 3); /* 3, 3 and 2 */
+    CHECK_EQ(rails_of(9, GROUP(.stride = 3)), 1);
+    CHECK_EQ(rails_of(6, GROUP(.list = (const uint32_t[]){41, 46, 1, 6, 17, 22})), 2);
+    CHECK_EQ(rails_of(4, GROUP(.list = (const uint32_t[]){0, 8, 1, 9})), 1);
+
+    struct twill_coll_config config = {.ranks = 4, .count = 1000, .domain_ranks = 8, .group = {11, 2, NULL}};
+    CHECK(twill_coll_member(&config, 2) == 15 && twill_coll_rank_of(&config, 12) == 4 &&
+          twill_coll_rank_of(&config, 9) == 4);
+    uint64_t across_ns = twill_coll_cost_ns(config, model);
+    config.group.first = 9;
+    CHECK(across_ns == 6 * (2000 + 80) + 12 && twill_coll_cost_ns(config, model) == 6 * (500 + 8) + 12);
+    config.group.first = TWILL_COLL_SWITCH - 6;
+    CHECK_EQ(twill_coll_config_check(&config), TWILL_COLL_ERR_RANKS);
+}
 
 static struct twill_coll_config chosen(unsigned operation, uint32_t ranks, uint64_t count, uint32_t domain,
                                        bool in_network)

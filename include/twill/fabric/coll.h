@@ -5,7 +5,8 @@
  * A schedule tells one rank what to send, receive and reduce, step by step. It touches no data and knows no element
  * type: ranges are in elements. Every rank makes its schedule from the same config. The algorithms are those of MPI
  * and NCCL: ring, Rabenseifner's halving and doubling, recursive doubling, the double binary tree of Sanders, Speck and
- * Traeff, binomial trees and Bruck's. The cost model is Hockney's alpha-beta: a latency and a rate for each step.
+ * Traeff, binomial trees and Bruck's; for rail-optimised clusters, a ring on each rail (channels) and pipelined
+ * hierarchical all-reduce. The cost model is Hockney's alpha-beta: a latency and a rate for each step.
  *
  *     struct twill_coll_config config = {.operation = TWILL_COLL_ALL_REDUCE, .ranks = 4, .count = 1 << 20};
  *     struct twill_coll_model model = {.element_bytes = 4, .latency_ns = 2000, .rate_bps = 400000000000};
@@ -61,8 +62,9 @@
 /* end shared */
 
 #define TWILL_COLL_MAX_RANKS 0x1000000u
-/* The sends and receives of one rank in one step: three neighbours in each of two trees, both ways. */
+/* The sends and receives of one rank in one step of a channel: three neighbours in each of two trees, both ways. */
 #define TWILL_COLL_MAX_TRANSFERS 12
+#define TWILL_COLL_MAX_CHANNELS 128
 /* The peer of TWILL_COLL_IN_NETWORK: the aggregation engine above this rank. */
 #define TWILL_COLL_SWITCH 0xffffffffu
 
@@ -94,10 +96,16 @@ enum twill_coll_algorithm {
     TWILL_COLL_HALVING_DOUBLING = 2,   /* all-reduce: Rabenseifner's reduce-scatter and all-gather */
     TWILL_COLL_RECURSIVE_DOUBLING = 3, /* all-reduce: fewest steps, most bytes */
     TWILL_COLL_TWO_TIER = 4,   /* all-reduce: rings inside each domain, and rings along the rails between them */
-    TWILL_COLL_IN_NETWORK = 5, /* all-reduce: one step, to and from TWILL_COLL_SWITCH (see reduce.h) */
+    TWILL_COLL_IN_NETWORK = 5, /* all-reduce: to and from TWILL_COLL_SWITCH (see reduce.h) */
     TWILL_COLL_BINOMIAL = 6,   /* broadcast, reduce */
     TWILL_COLL_PAIRWISE = 7,   /* all-to-all */
     TWILL_COLL_BRUCK = 8,      /* all-to-all in log2(n) steps; barrier */
+};
+
+/* Which members of a larger job (its hosts, or the ranks of MPI_COMM_WORLD) take part. Zero: rank i is member i. */
+struct twill_coll_group {
+    uint32_t first, stride; /* rank i is member first + i * stride; a stride of 0 counts as 1 */
+    const uint32_t *list;   /* if not NULL, it is list[i] instead. All differ; the list outlives the schedule. */
 };
 
 struct twill_coll_config {
@@ -109,10 +117,17 @@ struct twill_coll_config {
     /* One buffer, called the output, of the larger of the two sizes. A rank's own block is at rank * count in it.
      * Reduce-scatter leaves partial results in the other blocks. Separate buffers are faster: they save a copy. */
     bool in_place;
-    /* So many consecutive ranks share a scale-up domain; 0: there are none. Under TWILL_COLL_TWO_TIER the ranks of a
+    /* So many consecutive members share a scale-up domain; 0: there are none. Under TWILL_COLL_TWO_TIER the ranks of a
      * last, incomplete domain hand their data to the domain before. */
     uint32_t domain_ranks;
     uint64_t piece_count; /* the elements that a pipeline moves in a step; 0: all at once */
+    /* Each rank has a NIC of its own, and the i-th ranks of all domains share rail i. A ring then has a channel for
+     * each rail. The tiers of TWILL_COLL_TWO_TIER work at once, on successive pieces. TWILL_COLL_IN_NETWORK does the
+     * same if the domains are complete, with each rail's switches in place of its ring. */
+    bool rails;
+    /* Rings that share the data, each entering the domains at another rank. 0: one, or one for each rail. */
+    uint32_t channels;
+    struct twill_coll_group group;
 };
 
 enum twill_coll_buffer {
@@ -141,6 +156,8 @@ struct twill_coll_action {
     uint32_t peer;
     uint64_t count; /* 0 only in a barrier */
     struct twill_coll_place source, target;
+    uint32_t channel;
+    uint32_t peer_member; /* the peer's number in the larger job, or TWILL_COLL_SWITCH */
 };
 
 /* A step takes the latency, and the time of the most bytes that one rank sends or receives in it, and reduces. */
@@ -155,6 +172,7 @@ struct twill_coll_model {
 struct twill_coll { /* all private */
     struct twill_coll_config config_;
     uint32_t rank_;
+    uint32_t channel_, first_channel_, last_channel_;
     uint32_t batch_count_, batch_next_;
     uint64_t step_, steps_;
     uint64_t part_; /* of a step that has more actions than a batch */
@@ -167,12 +185,27 @@ TWILL_API const char *twill_coll_strerror(enum twill_coll_error error);
 TWILL_API const char *twill_coll_operation_name(enum twill_coll_operation operation);
 TWILL_API const char *twill_coll_algorithm_name(enum twill_coll_algorithm algorithm);
 
+/* A rank's number in the larger job, and the reverse: `ranks` for a stranger. The reverse searches a list. */
+TWILL_API uint32_t twill_coll_member(const struct twill_coll_config *config, uint32_t rank);
+TWILL_API uint32_t twill_coll_rank_of(const struct twill_coll_config *config, uint32_t member);
+
+/* How many channels the algorithm uses. 0 if the config is bad. */
+TWILL_API uint32_t twill_coll_channels(struct twill_coll_config config);
+/* How many reduction trees the switches need; 0 if none. Rank r is on tree r % trees. In a step, either each rank of a
+ * tree has one send to TWILL_COLL_SWITCH and one receive from it, all of one count, or none has. */
+TWILL_API uint32_t twill_coll_trees(struct twill_coll_config config);
+
 /* The scratch elements that each rank needs. No all-reduce needs any. 0 if the config is bad. */
 TWILL_API uint64_t twill_coll_scratch_count(struct twill_coll_config config);
 
-/* A failed init leaves the struct as it was, so a fresh one must not be used. */
+/* The schedule of all channels, which take each step together. A failed init leaves the struct as it was, so a fresh
+ * one must not be used. O(1), or O(ranks) for a group that is a list or lies askew in its domains. */
 TWILL_API enum twill_coll_error twill_coll_init(struct twill_coll *schedule, struct twill_coll_config config,
                                                 uint32_t rank);
+/* That of one channel. Channels touch different elements of each buffer, so each may go at its own pace, if its
+ * transfers match only its own: give it a tag or a connection. */
+TWILL_API enum twill_coll_error twill_coll_init_channel(struct twill_coll *schedule, struct twill_coll_config config,
+                                                        uint32_t rank, uint32_t channel);
 /* False when the rank is done. A whole schedule takes time in proportion to its steps and actions. */
 TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_action *action);
 
@@ -180,6 +213,9 @@ TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_ac
 TWILL_API uint64_t twill_coll_cost_ns(struct twill_coll_config config, struct twill_coll_model model);
 /* Sets `algorithm` and `piece_count` to the cheapest. */
 TWILL_API enum twill_coll_error twill_coll_choose(struct twill_coll_config *config, struct twill_coll_model model);
+/* Keeps the algorithm, and sets `piece_count` alone. */
+TWILL_API enum twill_coll_error twill_coll_choose_pieces(struct twill_coll_config *config,
+                                                         struct twill_coll_model model);
 
 /* As nccl-tests defines them, which prints them in units of 8 * 10^9 of these. algbw is the larger buffer over the
  * time. busbw scales it to what a ring would put on each link, whatever the algorithm: with reduction in the network it
@@ -235,12 +271,12 @@ TWILL_API const char *twill_coll_strerror(enum twill_coll_error error)
 {
     switch (error) {
     case TWILL_COLL_OK: return "no error";
-    case TWILL_COLL_ERR_RANKS: return "ranks is not 1 to 2^24";
-    case TWILL_COLL_ERR_RANK: return "the rank is not below ranks";
+    case TWILL_COLL_ERR_RANKS: return "ranks is not 1 to 2^24, or the group passes member 2^32 - 2";
+    case TWILL_COLL_ERR_RANK: return "the rank is not below ranks, or the channel not below their number";
     case TWILL_COLL_ERR_ROOT: return "the root is not below ranks";
     case TWILL_COLL_ERR_COUNT: return "count times ranks is not below 2^56";
     case TWILL_COLL_ERR_ALGORITHM: return "the algorithm does not do this operation";
-    case TWILL_COLL_ERR_DOMAIN: return "two tiers need domain_ranks";
+    case TWILL_COLL_ERR_DOMAIN: return "two tiers need domain_ranks, and channels may be 128 at most";
     case TWILL_COLL_ERR_MODEL: return "the model's rate or element size is 0";
     }
     return "unknown error";
@@ -290,17 +326,89 @@ TWILL_PRIVATE bool twill_coll_does_(enum twill_coll_algorithm algorithm, enum tw
     return false;
 }
 
+TWILL_PRIVATE uint32_t twill_coll_stride_(const struct twill_coll_config *config)
+{
+    return config->group.stride ? config->group.stride : 1;
+}
+
 TWILL_API enum twill_coll_error twill_coll_config_check(const struct twill_coll_config *config)
 {
     if (!config->ranks || config->ranks > TWILL_COLL_MAX_RANKS)
+        return TWILL_COLL_ERR_RANKS;
+    if (!config->group.list &&
+        config->group.first + (uint64_t)(config->ranks - 1) * twill_coll_stride_(config) >= TWILL_COLL_SWITCH)
         return TWILL_COLL_ERR_RANKS;
     if (config->root >= config->ranks)
         return TWILL_COLL_ERR_ROOT;
     if (config->count > TWILL_DIV64((1ull << 56) - 1, config->ranks))
         return TWILL_COLL_ERR_COUNT;
-    if (config->algorithm == TWILL_COLL_TWO_TIER && !config->domain_ranks)
+    if ((config->algorithm == TWILL_COLL_TWO_TIER && !config->domain_ranks) ||
+        config->channels > TWILL_COLL_MAX_CHANNELS)
         return TWILL_COLL_ERR_DOMAIN;
     return twill_coll_does_(config->algorithm, config->operation) ? TWILL_COLL_OK : TWILL_COLL_ERR_ALGORITHM;
+}
+
+/* -- Groups -- */
+
+TWILL_API uint32_t twill_coll_member(const struct twill_coll_config *config, uint32_t rank)
+{
+    TWILL_ASSERT(rank < config->ranks);
+    return config->group.list ? config->group.list[rank] : config->group.first + rank * twill_coll_stride_(config);
+}
+
+TWILL_API uint32_t twill_coll_rank_of(const struct twill_coll_config *config, uint32_t member)
+{
+    uint32_t rank = config->group.list ? 0 : (member - config->group.first) / twill_coll_stride_(config);
+    while (config->group.list && rank < config->ranks && config->group.list[rank] != member)
+        rank++;
+    return rank < config->ranks && twill_coll_member(config, rank) == member ? rank : config->ranks;
+}
+
+/* How many consecutive ranks share a domain. 1 unless each domain has as many, or the last fewer. */
+TWILL_PRIVATE uint32_t twill_coll_ranks_per_domain_(const struct twill_coll_config *config)
+{
+    uint32_t members = config->domain_ranks, stride = twill_coll_stride_(config), each = 0;
+    if (!config->group.list && members % stride == 0 && config->group.first % members < stride)
+        return members / stride < config->ranks ? members / stride : config->ranks;
+    for (uint32_t rank = 1; rank < config->ranks; rank++) {
+        bool begins = twill_coll_member(config, rank) / members != twill_coll_member(config, rank - 1) / members;
+        if (begins && !each)
+            each = rank;
+        if (each && begins != (rank % each == 0))
+            return 1;
+    }
+    return each ? each : config->ranks;
+}
+
+/* Checks a config and puts it in the form that all below rely on: `domain_ranks` counts ranks, 0 to `ranks`;
+ * `channels` is the number in use; and `rails` says that there are two tiers which may overlap. */
+TWILL_PRIVATE enum twill_coll_error twill_coll_settle_(struct twill_coll_config *config)
+{
+    enum twill_coll_error error = twill_coll_config_check(config);
+    if (error)
+        return error;
+    uint32_t g = config->domain_ranks = config->domain_ranks ? twill_coll_ranks_per_domain_(config) : 0;
+    bool rails = config->rails && g > 1 && g < config->ranks;
+    if (config->algorithm != TWILL_COLL_RING || (!config->channels && !rails))
+        config->channels = 1;
+    else if (!config->channels)
+        config->channels = g < TWILL_COLL_MAX_CHANNELS ? g : TWILL_COLL_MAX_CHANNELS;
+    config->rails = rails && (config->algorithm == TWILL_COLL_TWO_TIER
+                                  ? config->ranks / g > 1
+                                  : config->algorithm == TWILL_COLL_IN_NETWORK && config->ranks % g == 0);
+    return TWILL_COLL_OK;
+}
+
+TWILL_API uint32_t twill_coll_channels(struct twill_coll_config config)
+{
+    return twill_coll_settle_(&config) ? 0 : config.channels;
+}
+
+TWILL_API uint32_t twill_coll_trees(struct twill_coll_config config)
+{
+    if (twill_coll_settle_(&config) || config.algorithm != TWILL_COLL_IN_NETWORK)
+        return 0;
+    return config.rails ? config.domain_ranks : 1;
 }
 
 /* -- The shape of a schedule -- */
@@ -323,31 +431,64 @@ TWILL_PRIVATE uint64_t twill_coll_divide_up_(uint64_t count, uint64_t by)
     return count ? TWILL_DIV64(count - 1, by) + 1 : 0;
 }
 
-/* One of `parts` parts of a range, which differ by one element at most. */
-TWILL_PRIVATE struct twill_coll_range_ twill_coll_part_(struct twill_coll_range_ range, uint32_t parts, uint32_t index)
+/* Parts `first` to `end` - 1 of a range in `parts` parts, which differ by one element at most. */
+TWILL_PRIVATE struct twill_coll_range_ twill_coll_parts_(struct twill_coll_range_ range, uint32_t parts, uint32_t first,
+                                                         uint32_t end)
 {
+    if (parts == 1)
+        return range;
     uint64_t each = TWILL_DIV64(range.count, parts), longer = range.count - each * parts;
-    struct twill_coll_range_ part = {range.offset + index * each + (index < longer ? index : longer),
-                                     each + (index < longer)};
-    return part;
+    uint64_t before = first * each + (first < longer ? first : longer);
+    struct twill_coll_range_ run = {range.offset + before, end * each + (end < longer ? end : longer) - before};
+    return run;
 }
 
-/* The first piece of a pipeline, which no later one exceeds. Each tree takes half of the data. */
+TWILL_PRIVATE struct twill_coll_range_ twill_coll_part_(struct twill_coll_range_ range, uint32_t parts, uint32_t index)
+{
+    return twill_coll_parts_(range, parts, index, index + 1);
+}
+
+/* The most that one pipeline moves. Each tree takes half of the data, and each channel its share. */
+TWILL_PRIVATE uint64_t twill_coll_pipeline_count_(const struct twill_coll_config *config)
+{
+    return twill_coll_divide_up_(config->count, config->algorithm == TWILL_COLL_DOUBLE_TREE ? 2 : config->channels);
+}
+
+/* The first piece of a pipeline, which no later one exceeds. */
 TWILL_PRIVATE uint64_t twill_coll_piece_count_(const struct twill_coll_config *config)
 {
-    uint64_t all = config->algorithm == TWILL_COLL_DOUBLE_TREE ? (config->count + 1) / 2 : config->count;
+    uint64_t all = twill_coll_pipeline_count_(config);
     return config->piece_count && config->piece_count < all ? config->piece_count : all;
 }
 
 TWILL_PRIVATE uint64_t twill_coll_pieces_(const struct twill_coll_config *config)
 {
-    uint64_t all = config->algorithm == TWILL_COLL_DOUBLE_TREE ? (config->count + 1) / 2 : config->count;
-    return twill_coll_divide_up_(all, twill_coll_piece_count_(config));
+    return twill_coll_divide_up_(twill_coll_pipeline_count_(config), twill_coll_piece_count_(config));
 }
 
-TWILL_PRIVATE uint32_t twill_coll_domain_(const struct twill_coll_config *config)
+TWILL_PRIVATE bool twill_coll_has_tiers_(const struct twill_coll_config *config)
 {
-    return config->domain_ranks < config->ranks ? config->domain_ranks : config->ranks;
+    return config->algorithm == TWILL_COLL_TWO_TIER || config->rails;
+}
+
+TWILL_PRIVATE bool twill_coll_overlaps_(const struct twill_coll_config *config)
+{
+    return config->rails && config->piece_count && config->piece_count < config->count;
+}
+
+/* Two tiers have three phases: 0 scatters inside each domain, 1 reduces along each rail, and 2 gathers inside. */
+TWILL_PRIVATE uint32_t twill_coll_phase_steps_(const struct twill_coll_config *config, uint32_t phase)
+{
+    if (phase != 1)
+        return config->domain_ranks - 1;
+    return config->algorithm == TWILL_COLL_IN_NETWORK ? 1 : 2 * (config->ranks / config->domain_ranks - 1);
+}
+
+/* Phases that overlap all take as many steps as the longest: a round. */
+TWILL_PRIVATE uint32_t twill_coll_round_steps_(const struct twill_coll_config *config)
+{
+    uint32_t inside = twill_coll_phase_steps_(config, 0), across = twill_coll_phase_steps_(config, 1);
+    return inside > across ? inside : across;
 }
 
 /* The ranks that an algorithm proper can use. Each other rank hands its data to one of them, and gets the result. */
@@ -355,7 +496,7 @@ TWILL_PRIVATE uint32_t twill_coll_core_ranks_(const struct twill_coll_config *co
 {
     if (config->algorithm == TWILL_COLL_HALVING_DOUBLING || config->algorithm == TWILL_COLL_RECURSIVE_DOUBLING)
         return (uint32_t)1 << (twill_coll_levels_(config->ranks + 1) - 1);
-    return config->ranks - (config->algorithm == TWILL_COLL_TWO_TIER ? config->ranks % twill_coll_domain_(config) : 0);
+    return config->ranks - (config->algorithm == TWILL_COLL_TWO_TIER ? config->ranks % config->domain_ranks : 0);
 }
 
 /* The steps in which something is sent. */
@@ -365,6 +506,10 @@ TWILL_PRIVATE uint64_t twill_coll_steps_(const struct twill_coll_config *config)
     uint32_t handing_over = ranks < config->ranks ? 2 : 0;
     if (ranks == 1 || (!config->count && config->operation != TWILL_COLL_BARRIER))
         return 0;
+    if (twill_coll_overlaps_(config))
+        return (twill_coll_pieces_(config) + 2) * twill_coll_round_steps_(config) + handing_over;
+    if (twill_coll_has_tiers_(config))
+        return 2 * twill_coll_phase_steps_(config, 0) + twill_coll_phase_steps_(config, 1) + handing_over;
     switch (config->algorithm) {
     case TWILL_COLL_RING:
         if (config->operation == TWILL_COLL_BROADCAST || config->operation == TWILL_COLL_REDUCE)
@@ -372,8 +517,6 @@ TWILL_PRIVATE uint64_t twill_coll_steps_(const struct twill_coll_config *config)
         return (config->operation == TWILL_COLL_ALL_REDUCE ? 2 : 1) * (ranks - 1);
     case TWILL_COLL_DOUBLE_TREE: return 2 * levels - 1 + twill_coll_pieces_(config);
     case TWILL_COLL_HALVING_DOUBLING: return 2 * levels + handing_over;
-    case TWILL_COLL_TWO_TIER:
-        return 2 * (twill_coll_domain_(config) + ranks / twill_coll_domain_(config) - 2) + handing_over;
     case TWILL_COLL_IN_NETWORK: return 1;
     case TWILL_COLL_PAIRWISE: return ranks - 1;
     default: return levels + handing_over;
@@ -409,7 +552,8 @@ TWILL_PRIVATE enum twill_coll_buffer twill_coll_input_(const struct twill_coll *
 TWILL_PRIVATE void twill_coll_add_(struct twill_coll *s, enum twill_coll_kind kind, uint32_t peer,
                                    struct twill_coll_place target, struct twill_coll_place source, uint64_t count)
 {
-    struct twill_coll_action action = {s->step_, kind, peer, count, source, target};
+    uint32_t member = peer == TWILL_COLL_SWITCH ? peer : twill_coll_member(&s->config_, peer);
+    struct twill_coll_action action = {s->step_, kind, peer, count, source, target, s->channel_, member};
     if (count || s->config_.operation == TWILL_COLL_BARRIER)
         s->batch_[s->batch_count_++] = action;
 }
@@ -448,67 +592,220 @@ TWILL_PRIVATE struct twill_coll_range_ twill_coll_blocks_(const struct twill_col
     return range;
 }
 
-/* The piece that a pipeline moves `delay` steps behind its head. Empty before the first and after the last. */
-TWILL_PRIVATE struct twill_coll_range_ twill_coll_piece_(const struct twill_coll *s, struct twill_coll_range_ range,
-                                                         uint32_t delay)
+/* The current channel's share of a block. */
+TWILL_PRIVATE struct twill_coll_range_ twill_coll_share_(const struct twill_coll *s, uint32_t block)
 {
-    uint64_t each = twill_coll_piece_count_(&s->config_), index = s->step_ - delay;
+    return twill_coll_part_(twill_coll_blocks_(s, block, 1), s->config_.channels, s->channel_);
+}
+
+/* The piece that a pipeline moves `delay` turns behind its head. Empty before the first and after the last. */
+TWILL_PRIVATE struct twill_coll_range_
+twill_coll_piece_in_turn_(const struct twill_coll *s, struct twill_coll_range_ range, uint64_t turn, uint32_t delay)
+{
+    uint64_t each = twill_coll_piece_count_(&s->config_), index = turn - delay;
     struct twill_coll_range_ piece = {0, 0};
-    if (s->step_ >= delay && index < twill_coll_divide_up_(range.count, each)) {
+    if (turn >= delay && index < twill_coll_divide_up_(range.count, each)) {
         piece.offset = range.offset + index * each;
         piece.count = range.count - index * each < each ? range.count - index * each : each;
     }
     return piece;
 }
 
+TWILL_PRIVATE struct twill_coll_range_ twill_coll_piece_(const struct twill_coll *s, struct twill_coll_range_ range,
+                                                         uint32_t delay)
+{
+    return twill_coll_piece_in_turn_(s, range, s->step_, delay);
+}
+
 /* -- Rings -- */
 
-/* `size` ranks, `stride` apart, with this rank at `position`. */
-struct twill_coll_ring_ {
-    uint32_t size, stride, position;
+/* A channel's ring passes all ranks of a domain, and leaves on the rail by which it enters the next. So it needs no
+ * cable between rails, and as channel c is channel 0 rotated by c, each NIC serves one channel each way:
+ *
+ *     channel 0:  0 2 3 1 -rail 1- 5 6 7 4 -rail 0-        for two domains of four
+ *     channel 1:  1 3 0 2 -rail 2- 6 7 4 5 -rail 1-
+ *
+ * The rails alternate, and an odd number of domains closes the ring on a third. */
+struct twill_coll_passage_ {
+    uint32_t first, size; /* the domain's ranks */
+    uint32_t entry, exit; /* the first counts from `first`, and the second from the entry */
 };
 
-/* Step j of 2 (size - 1): position p sends part p - 1 - j. The first half reduces, which completes part p at position
- * p, and the second gathers. `own` holds this rank's contribution. */
-TWILL_PRIVATE void twill_coll_ring_step_(struct twill_coll *s, struct twill_coll_ring_ ring, uint32_t j,
-                                         struct twill_coll_range_ range, enum twill_coll_buffer own)
+TWILL_PRIVATE uint32_t twill_coll_entry_rail_(uint32_t domain, uint32_t domains)
 {
-    uint32_t first = s->rank_ - ring.position * ring.stride, sent = ring.position + 2 * ring.size - 1 - j;
-    uint32_t next = first + (ring.position + 1) % ring.size * ring.stride;
-    uint32_t previous = first + (ring.position + ring.size - 1) % ring.size * ring.stride;
-    struct twill_coll_range_ incoming = twill_coll_part_(range, ring.size, (sent - 1) % ring.size);
+    return domain == domains ? 0 : domain % 2 ? 1 : domain + 1 == domains ? 2 : 0;
+}
+
+TWILL_PRIVATE bool twill_coll_rotates_(const struct twill_coll_config *config)
+{
+    return config->channels > 1 && config->domain_ranks > 1 && config->domain_ranks < config->ranks;
+}
+
+/* Through the domain of this rank, or position: both lie in the same. */
+TWILL_PRIVATE struct twill_coll_passage_ twill_coll_passage_of_(const struct twill_coll *s, uint32_t rank)
+{
+    uint32_t n = s->config_.ranks, g = s->config_.domain_ranks, domain = rank / g, domains = (n + g - 1) / g;
+    uint32_t size = n - domain * g < g ? n - domain * g : g;
+    uint32_t in = twill_coll_entry_rail_(domain, domains), out = twill_coll_entry_rail_(domain + 1, domains);
+    uint32_t exit = (out + 2 * size - in) % size;
+    struct twill_coll_passage_ passage = {domain * g, size, (s->channel_ + in) % size, exit ? exit : size - 1};
+    return passage;
+}
+
+/* The rank at a position of the current channel's ring. Positions wrap. */
+TWILL_PRIVATE uint32_t twill_coll_rank_at_(const struct twill_coll *s, uint32_t position)
+{
+    position %= s->config_.ranks;
+    if (!twill_coll_rotates_(&s->config_))
+        return position;
+    struct twill_coll_passage_ passage = twill_coll_passage_of_(s, position);
+    uint32_t i = position - passage.first, from_entry = i == passage.size - 1 ? passage.exit : i + (i >= passage.exit);
+    return passage.first + (passage.entry + from_entry) % passage.size;
+}
+
+TWILL_PRIVATE uint32_t twill_coll_position_of_(const struct twill_coll *s, uint32_t rank)
+{
+    if (!twill_coll_rotates_(&s->config_))
+        return rank;
+    struct twill_coll_passage_ passage = twill_coll_passage_of_(s, rank);
+    uint32_t from_entry = (rank - passage.first + passage.size - passage.entry) % passage.size;
+    return passage.first + (from_entry == passage.exit ? passage.size - 1 : from_entry - (from_entry > passage.exit));
+}
+
+/* This rank's place in a ring, and its neighbours. */
+struct twill_coll_ring_ {
+    uint32_t size, position, previous, next;
+};
+
+TWILL_PRIVATE struct twill_coll_ring_ twill_coll_channel_ring_(const struct twill_coll *s)
+{
+    uint32_t n = s->config_.ranks, position = twill_coll_position_of_(s, s->rank_);
+    struct twill_coll_ring_ ring = {n, position, twill_coll_rank_at_(s, position + n - 1),
+                                    twill_coll_rank_at_(s, position + 1)};
+    return ring;
+}
+
+TWILL_PRIVATE struct twill_coll_ring_ twill_coll_strided_ring_(const struct twill_coll *s, uint32_t size,
+                                                               uint32_t stride)
+{
+    uint32_t position = s->rank_ / stride % size, first = s->rank_ - position * stride;
+    struct twill_coll_ring_ ring = {size, position, first + (position + size - 1) % size * stride,
+                                    first + (position + 1) % size * stride};
+    return ring;
+}
+
+/* In step j of 2 (size - 1), position p sends part p - 1 - j, and receives what it will send next. The first half
+ * reduces, which completes part p at position p, and the second gathers. */
+TWILL_PRIVATE uint32_t twill_coll_sent_part_(struct twill_coll_ring_ ring, uint32_t j)
+{
+    return (ring.position + 2 * ring.size - 1 - j) % ring.size;
+}
+
+/* `own` holds this rank's contribution. */
+TWILL_PRIVATE void twill_coll_pass_on_(struct twill_coll *s, struct twill_coll_ring_ ring, uint32_t j,
+                                       struct twill_coll_range_ incoming, struct twill_coll_range_ outgoing,
+                                       enum twill_coll_buffer own)
+{
     if (j < ring.size - 1)
-        twill_coll_reduce_(s, previous, TWILL_COLL_OUTPUT, own, incoming);
+        twill_coll_reduce_(s, ring.previous, TWILL_COLL_OUTPUT, own, incoming);
     else
-        twill_coll_receive_(s, previous, TWILL_COLL_OUTPUT, incoming);
-    twill_coll_send_(s, next, j ? TWILL_COLL_OUTPUT : own, twill_coll_part_(range, ring.size, sent % ring.size));
+        twill_coll_receive_(s, ring.previous, TWILL_COLL_OUTPUT, incoming);
+    twill_coll_send_(s, ring.next, j ? TWILL_COLL_OUTPUT : own, outgoing);
 }
 
-/* The output has room for one block only, so the partial results take turns in two blocks of scratch. */
-TWILL_PRIVATE void twill_coll_reduce_scatter_step_(struct twill_coll *s, uint32_t j)
+TWILL_PRIVATE void twill_coll_ring_step_(struct twill_coll *s, uint32_t j)
 {
-    uint32_t n = s->config_.ranks, sent = s->rank_ + 2 * n - 1 - j;
-    uint64_t count = s->config_.count;
-    twill_coll_add_(s, TWILL_COLL_RECEIVE_REDUCE, (s->rank_ + n - 1) % n,
-                    j == n - 2 ? twill_coll_at_(TWILL_COLL_OUTPUT, 0)
-                               : twill_coll_at_(TWILL_COLL_SCRATCH, j % 2 * count),
-                    twill_coll_at_(TWILL_COLL_INPUT, (sent - 1) % n * count), count);
-    twill_coll_send_(s, (s->rank_ + 1) % n, j ? TWILL_COLL_SCRATCH : TWILL_COLL_INPUT,
-                     twill_coll_blocks_(s, j ? (j - 1) % 2 : sent % n, 1));
+    struct twill_coll_ring_ ring = twill_coll_channel_ring_(s);
+    struct twill_coll_range_ share = twill_coll_share_(s, 0);
+    twill_coll_pass_on_(s, ring, j, twill_coll_part_(share, ring.size, twill_coll_sent_part_(ring, j + 1)),
+                        twill_coll_part_(share, ring.size, twill_coll_sent_part_(ring, j)), twill_coll_input_(s));
 }
 
-TWILL_PRIVATE void twill_coll_two_tier_step_(struct twill_coll *s, uint32_t ranks, uint32_t j,
-                                             enum twill_coll_buffer own)
+/* Reduce-scatter and all-gather are the two halves, with the block of the rank at position p for part p. */
+TWILL_PRIVATE void twill_coll_half_ring_step_(struct twill_coll *s, uint32_t j)
 {
-    uint32_t g = twill_coll_domain_(&s->config_);
-    struct twill_coll_ring_ domain = {g, 1, s->rank_ % g}, rail = {ranks / g, g, s->rank_ / g};
-    struct twill_coll_range_ all = twill_coll_blocks_(s, 0, 1);
-    uint32_t rail_steps = 2 * (rail.size - 1);
-    if (j >= g - 1 && j < g - 1 + rail_steps)
-        twill_coll_ring_step_(s, rail, j - (g - 1), twill_coll_part_(all, g, domain.position),
-                              g > 1 ? TWILL_COLL_OUTPUT : own);
-    else
-        twill_coll_ring_step_(s, domain, j < g - 1 ? j : j - rail_steps, all, own);
+    struct twill_coll_ring_ ring = twill_coll_channel_ring_(s);
+    struct twill_coll_range_ incoming =
+        twill_coll_share_(s, twill_coll_rank_at_(s, twill_coll_sent_part_(ring, j + 1)));
+    struct twill_coll_range_ outgoing = twill_coll_share_(s, twill_coll_rank_at_(s, twill_coll_sent_part_(ring, j)));
+    if (s->config_.in_place || s->config_.operation == TWILL_COLL_ALL_GATHER) {
+        twill_coll_pass_on_(s, ring, j, incoming, outgoing, TWILL_COLL_OUTPUT);
+        return;
+    }
+    /* The output has room for one block only, so the partial results take turns in two blocks of scratch. */
+    bool is_last = j == ring.size - 2;
+    twill_coll_add_(s, TWILL_COLL_RECEIVE_REDUCE, ring.previous,
+                    twill_coll_at_(is_last ? TWILL_COLL_OUTPUT : TWILL_COLL_SCRATCH,
+                                   twill_coll_share_(s, is_last ? 0 : j % 2).offset),
+                    twill_coll_at_(TWILL_COLL_INPUT, incoming.offset), incoming.count);
+    twill_coll_send_(s, ring.next, j ? TWILL_COLL_SCRATCH : TWILL_COLL_INPUT,
+                     j ? twill_coll_share_(s, (j - 1) % 2) : outgoing);
+}
+
+/* -- Two tiers -- */
+
+/* An element's result cannot come before it has left, so both may use the same place. */
+TWILL_PRIVATE void twill_coll_through_switch_(struct twill_coll *s, enum twill_coll_buffer own,
+                                              struct twill_coll_range_ range)
+{
+    twill_coll_receive_(s, TWILL_COLL_SWITCH, TWILL_COLL_OUTPUT, range);
+    twill_coll_send_(s, TWILL_COLL_SWITCH, own, range);
+}
+
+/* Of a message that is cut into `cuts`, those from `first` to `end` - 1. */
+struct twill_coll_cut_ {
+    uint32_t cuts, first, end;
+};
+
+/* Step j of a phase, for one piece. */
+TWILL_PRIVATE void twill_coll_phase_step_(struct twill_coll *s, uint32_t phase, uint32_t j,
+                                          struct twill_coll_range_ piece, struct twill_coll_cut_ cut,
+                                          enum twill_coll_buffer own)
+{
+    uint32_t g = s->config_.domain_ranks;
+    if (phase == 1) {
+        piece = twill_coll_part_(piece, g, s->rank_ % g);
+        own = g > 1 ? TWILL_COLL_OUTPUT : own;
+    }
+    if (phase == 1 && s->config_.algorithm == TWILL_COLL_IN_NETWORK) {
+        twill_coll_through_switch_(s, own, twill_coll_parts_(piece, cut.cuts, cut.first, cut.end));
+        return;
+    }
+    struct twill_coll_ring_ ring =
+        twill_coll_strided_ring_(s, phase == 1 ? s->config_.ranks / g : g, phase == 1 ? g : 1);
+    j += phase == 2 ? g - 1 : 0;
+    struct twill_coll_range_ incoming = twill_coll_part_(piece, ring.size, twill_coll_sent_part_(ring, j + 1));
+    struct twill_coll_range_ outgoing = twill_coll_part_(piece, ring.size, twill_coll_sent_part_(ring, j));
+    twill_coll_pass_on_(s, ring, j, twill_coll_parts_(incoming, cut.cuts, cut.first, cut.end),
+                        twill_coll_parts_(outgoing, cut.cuts, cut.first, cut.end), own);
+}
+
+TWILL_PRIVATE void twill_coll_phases_in_turn_(struct twill_coll *s, uint32_t j, enum twill_coll_buffer own)
+{
+    struct twill_coll_cut_ whole = {1, 0, 1};
+    uint32_t phase = 0;
+    while (j >= twill_coll_phase_steps_(&s->config_, phase))
+        j -= twill_coll_phase_steps_(&s->config_, phase++);
+    twill_coll_phase_step_(s, phase, j, twill_coll_blocks_(s, 0, 1), whole, own);
+}
+
+/* In round r, phase p works on piece r - p. To load every step alike, a phase of k messages cuts each into as many
+ * as the round has steps, and moves k cuts a step. Two messages, a and b, in a round of three: | a a | a b | b b |
+ * A cut of b needs only the same cut of a, which went in an earlier step. */
+TWILL_PRIVATE void twill_coll_phases_at_once_(struct twill_coll *s, uint64_t step, enum twill_coll_buffer own)
+{
+    uint32_t cuts = twill_coll_round_steps_(&s->config_);
+    uint64_t round = TWILL_DIV64(step, cuts);
+    for (uint32_t phase = 0; phase < 3; phase++) {
+        struct twill_coll_range_ piece = twill_coll_piece_in_turn_(s, twill_coll_blocks_(s, 0, 1), round, phase);
+        uint32_t k = twill_coll_phase_steps_(&s->config_, phase);
+        uint64_t moved = (step - round * cuts) * k, j = TWILL_DIV64(moved, cuts);
+        uint32_t first = (uint32_t)(moved - j * cuts), spill = first + k > cuts ? first + k - cuts : 0;
+        struct twill_coll_cut_ tail = {cuts, first, first + k - spill}, head = {cuts, 0, spill};
+        twill_coll_phase_step_(s, phase, (uint32_t)j, piece, tail, own);
+        if (spill)
+            twill_coll_phase_step_(s, phase, (uint32_t)j + 1, piece, head, own);
+    }
 }
 
 /* -- Halving and doubling, between partners whose numbers among the core ranks differ in one bit -- */
@@ -539,8 +836,8 @@ TWILL_PRIVATE void twill_coll_doubling_step_(struct twill_coll *s, uint32_t rank
 TWILL_PRIVATE void twill_coll_folded_step_(struct twill_coll *s)
 {
     uint32_t ranks = twill_coll_core_ranks_(&s->config_), extra = s->config_.ranks - ranks, rank = s->rank_;
-    uint32_t g = twill_coll_domain_(&s->config_);
-    bool tiers = s->config_.algorithm == TWILL_COLL_TWO_TIER;
+    uint32_t g = s->config_.domain_ranks;
+    bool tiers = twill_coll_has_tiers_(&s->config_);
     bool outside = tiers ? rank >= ranks : rank < 2 * extra && rank % 2 == 0;
     bool stands_in = tiers ? !outside && rank + g >= ranks && rank + g < ranks + extra : rank < 2 * extra && !outside;
     uint32_t peer = !tiers ? rank ^ 1 : outside ? rank - g : rank + g;
@@ -557,12 +854,14 @@ TWILL_PRIVATE void twill_coll_folded_step_(struct twill_coll *s)
         if (stands_in)
             twill_coll_send_(s, peer, TWILL_COLL_OUTPUT, all);
     } else if (!outside) {
-        uint32_t j = (uint32_t)s->step_ - (extra != 0);
+        uint64_t j = s->step_ - (extra != 0);
         enum twill_coll_buffer own = stands_in ? TWILL_COLL_OUTPUT : twill_coll_input_(s);
-        if (tiers)
-            twill_coll_two_tier_step_(s, ranks, j, own);
+        if (twill_coll_overlaps_(&s->config_))
+            twill_coll_phases_at_once_(s, j, own);
+        else if (tiers)
+            twill_coll_phases_in_turn_(s, (uint32_t)j, own);
         else
-            twill_coll_doubling_step_(s, ranks, j, own);
+            twill_coll_doubling_step_(s, ranks, (uint32_t)j, own);
     }
 }
 
@@ -608,16 +907,22 @@ TWILL_PRIVATE void twill_coll_tree_step_(struct twill_coll *s, uint32_t tree)
 
 /* -- Broadcast and reduce, by a rank's distance from the root -- */
 
+TWILL_PRIVATE uint32_t twill_coll_distance_(const struct twill_coll *s, struct twill_coll_ring_ ring)
+{
+    return (ring.position + ring.size - twill_coll_position_of_(s, s->config_.root)) % ring.size;
+}
+
 TWILL_PRIVATE void twill_coll_broadcast_step_(struct twill_coll *s)
 {
-    uint32_t n = s->config_.ranks, distance = (s->rank_ + n - s->config_.root) % n;
+    struct twill_coll_ring_ ring = twill_coll_channel_ring_(s);
+    uint32_t n = s->config_.ranks, distance = twill_coll_distance_(s, ring);
     enum twill_coll_buffer from = distance ? TWILL_COLL_OUTPUT : twill_coll_input_(s);
-    struct twill_coll_range_ all = twill_coll_blocks_(s, 0, 1);
+    struct twill_coll_range_ all = twill_coll_share_(s, 0);
     if (s->config_.algorithm == TWILL_COLL_RING) {
         if (distance)
-            twill_coll_receive_(s, (s->rank_ + n - 1) % n, TWILL_COLL_OUTPUT, twill_coll_piece_(s, all, distance - 1));
+            twill_coll_receive_(s, ring.previous, TWILL_COLL_OUTPUT, twill_coll_piece_(s, all, distance - 1));
         if (distance < n - 1)
-            twill_coll_send_(s, (s->rank_ + 1) % n, from, twill_coll_piece_(s, all, distance));
+            twill_coll_send_(s, ring.next, from, twill_coll_piece_(s, all, distance));
         return;
     }
     uint32_t reach = (uint32_t)1 << (uint32_t)s->step_;
@@ -629,16 +934,16 @@ TWILL_PRIVATE void twill_coll_broadcast_step_(struct twill_coll *s)
 
 TWILL_PRIVATE void twill_coll_reduce_step_(struct twill_coll *s)
 {
-    uint32_t n = s->config_.ranks, distance = (s->rank_ + n - s->config_.root) % n;
+    struct twill_coll_ring_ ring = twill_coll_channel_ring_(s);
+    uint32_t n = s->config_.ranks, distance = twill_coll_distance_(s, ring);
     enum twill_coll_buffer sum = distance ? TWILL_COLL_SCRATCH : TWILL_COLL_OUTPUT, input = twill_coll_input_(s);
-    struct twill_coll_range_ all = twill_coll_blocks_(s, 0, 1);
+    struct twill_coll_range_ all = twill_coll_share_(s, 0);
     bool is_leaf = distance == n - 1;
     if (s->config_.algorithm == TWILL_COLL_RING) {
         if (!is_leaf)
-            twill_coll_reduce_(s, (s->rank_ + 1) % n, sum, input, twill_coll_piece_(s, all, n - 2 - distance));
+            twill_coll_reduce_(s, ring.next, sum, input, twill_coll_piece_(s, all, n - 2 - distance));
         if (distance)
-            twill_coll_send_(s, (s->rank_ + n - 1) % n, is_leaf ? input : sum,
-                             twill_coll_piece_(s, all, n - 1 - distance));
+            twill_coll_send_(s, ring.previous, is_leaf ? input : sum, twill_coll_piece_(s, all, n - 1 - distance));
         return;
     }
     uint32_t reach = (uint32_t)1 << (uint32_t)s->step_;
@@ -725,22 +1030,22 @@ TWILL_PRIVATE void twill_coll_keep_own_(struct twill_coll *s)
     bool broadcasts = config->operation == TWILL_COLL_BROADCAST && s->rank_ == config->root;
     if (config->in_place || config->operation == TWILL_COLL_BARRIER)
         return;
+    struct twill_coll_range_ all = twill_coll_blocks_(s, 0, 1);
+    struct twill_coll_range_ own = twill_coll_parts_(all, config->channels, s->first_channel_, s->last_channel_ + 1);
     if (config->ranks == 1 || pairwise || gathers || broadcasts)
-        twill_coll_copy_(s, twill_coll_at_(TWILL_COLL_OUTPUT, broadcasts ? 0 : block),
-                         twill_coll_at_(TWILL_COLL_INPUT, pairwise ? block : 0), config->count);
+        twill_coll_copy_(s, twill_coll_at_(TWILL_COLL_OUTPUT, (broadcasts ? 0 : block) + own.offset),
+                         twill_coll_at_(TWILL_COLL_INPUT, (pairwise ? block : 0) + own.offset), own.count);
 }
 
-TWILL_PRIVATE void twill_coll_all_reduce_step_(struct twill_coll *s, struct twill_coll_ring_ everyone)
+TWILL_PRIVATE void twill_coll_all_reduce_step_(struct twill_coll *s)
 {
-    struct twill_coll_range_ all = twill_coll_blocks_(s, 0, 1);
     if (s->config_.algorithm == TWILL_COLL_RING) {
-        twill_coll_ring_step_(s, everyone, (uint32_t)s->step_, all, twill_coll_input_(s));
+        twill_coll_ring_step_(s, (uint32_t)s->step_);
     } else if (s->config_.algorithm == TWILL_COLL_DOUBLE_TREE) {
         twill_coll_tree_step_(s, 0);
         twill_coll_tree_step_(s, 1);
-    } else if (s->config_.algorithm == TWILL_COLL_IN_NETWORK) { /* an element's result cannot come before it has left */
-        twill_coll_receive_(s, TWILL_COLL_SWITCH, TWILL_COLL_OUTPUT, all);
-        twill_coll_send_(s, TWILL_COLL_SWITCH, twill_coll_input_(s), all);
+    } else if (s->config_.algorithm == TWILL_COLL_IN_NETWORK && !s->config_.rails) {
+        twill_coll_through_switch_(s, twill_coll_input_(s), twill_coll_blocks_(s, 0, 1));
     } else {
         twill_coll_folded_step_(s);
     }
@@ -750,20 +1055,12 @@ TWILL_PRIVATE void twill_coll_all_reduce_step_(struct twill_coll *s, struct twil
 TWILL_PRIVATE bool twill_coll_plan_(struct twill_coll *s)
 {
     uint32_t n = s->config_.ranks, j = (uint32_t)s->step_;
-    struct twill_coll_ring_ everyone = {n, 1, s->rank_};
     switch (s->config_.operation) {
-    case TWILL_COLL_ALL_REDUCE: twill_coll_all_reduce_step_(s, everyone); break;
+    case TWILL_COLL_ALL_REDUCE: twill_coll_all_reduce_step_(s); break;
     case TWILL_COLL_BROADCAST: twill_coll_broadcast_step_(s); break;
     case TWILL_COLL_REDUCE: twill_coll_reduce_step_(s); break;
-    case TWILL_COLL_REDUCE_SCATTER:
-        if (s->config_.in_place)
-            twill_coll_ring_step_(s, everyone, j, twill_coll_blocks_(s, 0, n), TWILL_COLL_OUTPUT);
-        else
-            twill_coll_reduce_scatter_step_(s, j);
-        break;
-    case TWILL_COLL_ALL_GATHER:
-        twill_coll_ring_step_(s, everyone, n - 1 + j, twill_coll_blocks_(s, 0, n), TWILL_COLL_OUTPUT);
-        break;
+    case TWILL_COLL_REDUCE_SCATTER: twill_coll_half_ring_step_(s, j); break;
+    case TWILL_COLL_ALL_GATHER: twill_coll_half_ring_step_(s, n - 1 + j); break;
     case TWILL_COLL_ALL_TO_ALL:
         if (s->config_.algorithm == TWILL_COLL_BRUCK)
             return twill_coll_bruck_step_(s, j);
@@ -774,20 +1071,38 @@ TWILL_PRIVATE bool twill_coll_plan_(struct twill_coll *s)
     return false;
 }
 
+TWILL_PRIVATE void twill_coll_start_(struct twill_coll *s, const struct twill_coll_config *config, uint32_t rank,
+                                     uint32_t first_channel, uint32_t last_channel)
+{
+    s->config_ = *config;
+    s->rank_ = rank;
+    s->channel_ = s->first_channel_ = first_channel;
+    s->last_channel_ = last_channel;
+    s->batch_count_ = s->batch_next_ = 0;
+    s->step_ = s->part_ = 0;
+    s->steps_ = twill_coll_steps_(config);
+    if (s->steps_ && config->algorithm == TWILL_COLL_BRUCK && config->operation == TWILL_COLL_ALL_TO_ALL)
+        s->steps_++; /* to unpack */
+    twill_coll_keep_own_(s);
+}
+
 TWILL_API enum twill_coll_error twill_coll_init(struct twill_coll *schedule, struct twill_coll_config config,
                                                 uint32_t rank)
 {
-    enum twill_coll_error error = twill_coll_config_check(&config);
+    enum twill_coll_error error = twill_coll_settle_(&config);
     if (error || rank >= config.ranks)
         return error ? error : TWILL_COLL_ERR_RANK;
-    schedule->config_ = config;
-    schedule->rank_ = rank;
-    schedule->batch_count_ = schedule->batch_next_ = 0;
-    schedule->step_ = schedule->part_ = 0;
-    schedule->steps_ = twill_coll_steps_(&config);
-    if (schedule->steps_ && config.algorithm == TWILL_COLL_BRUCK && config.operation == TWILL_COLL_ALL_TO_ALL)
-        schedule->steps_++; /* to unpack */
-    twill_coll_keep_own_(schedule);
+    twill_coll_start_(schedule, &config, rank, 0, config.channels - 1);
+    return TWILL_COLL_OK;
+}
+
+TWILL_API enum twill_coll_error twill_coll_init_channel(struct twill_coll *schedule, struct twill_coll_config config,
+                                                        uint32_t rank, uint32_t channel)
+{
+    enum twill_coll_error error = twill_coll_settle_(&config);
+    if (error || rank >= config.ranks || channel >= config.channels)
+        return error ? error : TWILL_COLL_ERR_RANK;
+    twill_coll_start_(schedule, &config, rank, channel, channel);
     return TWILL_COLL_OK;
 }
 
@@ -797,9 +1112,15 @@ TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_ac
         if (schedule->step_ == schedule->steps_)
             return false;
         schedule->batch_count_ = schedule->batch_next_ = 0;
-        bool goes_on = twill_coll_plan_(schedule);
-        schedule->part_ = goes_on ? schedule->part_ + 1 : 0;
-        schedule->step_ += !goes_on;
+        if (twill_coll_plan_(schedule)) {
+            schedule->part_++;
+        } else if (schedule->channel_ < schedule->last_channel_) {
+            schedule->channel_++;
+        } else {
+            schedule->channel_ = schedule->first_channel_;
+            schedule->part_ = 0;
+            schedule->step_++;
+        }
     }
     *action = schedule->batch_[schedule->batch_next_++];
     return true;
@@ -807,7 +1128,7 @@ TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_ac
 
 /* -- Cost -- */
 
-/* The elements of the busiest rank of each step, summed over the steps that cross the network. */
+/* The elements of the busiest rank of each step, summed over the steps that cross the network; of one channel. */
 TWILL_PRIVATE uint64_t twill_coll_load_(const struct twill_coll_config *config, uint64_t steps)
 {
     uint32_t ranks = twill_coll_core_ranks_(config);
@@ -815,6 +1136,7 @@ TWILL_PRIVATE uint64_t twill_coll_load_(const struct twill_coll_config *config, 
              piece = twill_coll_piece_count_(config);
     switch (config->algorithm) {
     case TWILL_COLL_RING:
+        count = twill_coll_pipeline_count_(config);
         if (config->operation == TWILL_COLL_BROADCAST || config->operation == TWILL_COLL_REDUCE)
             return count + (ranks - 2) * piece;
         return steps * (config->operation == TWILL_COLL_ALL_REDUCE ? twill_coll_divide_up_(count, ranks) : count);
@@ -828,7 +1150,8 @@ TWILL_PRIVATE uint64_t twill_coll_load_(const struct twill_coll_config *config, 
             load += 2 * twill_coll_divide_up_(count, parts);
         return load;
     case TWILL_COLL_TWO_TIER:
-        return load + 2 * (ranks / twill_coll_domain_(config) - 1) * twill_coll_divide_up_(count, ranks);
+        return load + 2 * (ranks / config->domain_ranks - 1) * twill_coll_divide_up_(count, ranks);
+    case TWILL_COLL_IN_NETWORK: return config->rails ? twill_coll_divide_up_(count, config->domain_ranks) : count;
     case TWILL_COLL_BRUCK:
         for (uint32_t bit = 1; bit < ranks && config->operation != TWILL_COLL_BARRIER; bit *= 2)
             load += twill_coll_with_bit_(ranks, bit) * count;
@@ -838,6 +1161,8 @@ TWILL_PRIVATE uint64_t twill_coll_load_(const struct twill_coll_config *config, 
 }
 
 TWILL_PRIVATE uint64_t twill_coll_add_ns_(uint64_t a, uint64_t b) { return a + b < a ? TWILL_NEVER_NS : a + b; }
+
+TWILL_PRIVATE uint64_t twill_coll_longer_ns_(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 /* Of the load, the part that ranks reduce. Most all-reduces spend the other half on passing results round. */
 TWILL_PRIVATE uint64_t twill_coll_reduced_(const struct twill_coll_config *config, uint64_t load)
@@ -854,64 +1179,141 @@ TWILL_PRIVATE uint64_t twill_coll_elements_ns_(const struct twill_coll_model *mo
     return rate_bps ? twill_mul_div_(twill_mul_div_(count, 8ull * model->element_bytes, 1), 1000000000, rate_bps) : 0;
 }
 
-TWILL_PRIVATE uint64_t twill_coll_time_ns_(const struct twill_coll_config *config, const struct twill_coll_model *model,
-                                           bool in_domain, uint64_t steps, uint64_t load)
+TWILL_PRIVATE uint64_t twill_coll_sending_ns_(const struct twill_coll_model *model, bool in_domain, uint64_t steps,
+                                              uint64_t load)
 {
     in_domain = in_domain && model->domain_rate_bps;
-    uint64_t waiting_ns = twill_mul_div_(steps, in_domain ? model->domain_latency_ns : model->latency_ns, 1);
-    uint64_t sending_ns = twill_coll_elements_ns_(model, load, in_domain ? model->domain_rate_bps : model->rate_bps);
-    uint64_t reducing_ns = twill_coll_elements_ns_(model, twill_coll_reduced_(config, load), model->reduce_bps);
-    return twill_coll_add_ns_(twill_coll_add_ns_(waiting_ns, sending_ns), reducing_ns);
+    return twill_coll_add_ns_(
+        twill_mul_div_(steps, in_domain ? model->domain_latency_ns : model->latency_ns, 1),
+        twill_coll_elements_ns_(model, load, in_domain ? model->domain_rate_bps : model->rate_bps));
+}
+
+/* The NIC and the link into the domain work at once. The smallest domain has the most channels on a NIC. */
+TWILL_PRIVATE uint64_t twill_coll_channels_ns_(const struct twill_coll_config *config,
+                                               const struct twill_coll_model *model, uint64_t steps, uint64_t load)
+{
+    uint32_t g = config->domain_ranks, nics = config->ranks % g ? config->ranks % g : g, channels = config->channels;
+    return twill_coll_longer_ns_(twill_coll_sending_ns_(model, false, steps, (channels + nics - 1) / nics * load),
+                                 twill_coll_sending_ns_(model, true, steps, (channels - channels / g) * load));
+}
+
+/* Round r, in which phase p has piece r - p. */
+TWILL_PRIVATE uint64_t twill_coll_round_ns_(const struct twill_coll_config *config,
+                                            const struct twill_coll_model *model, uint64_t round)
+{
+    uint64_t pieces = twill_coll_pieces_(config), each = config->piece_count, loads[3];
+    uint32_t g = config->domain_ranks, steps = twill_coll_round_steps_(config);
+    for (uint32_t phase = 0; phase < 3; phase++) {
+        uint64_t index = round - phase;
+        uint64_t count = index >= pieces ? 0 : index == pieces - 1 ? config->count - index * each : each;
+        uint32_t parts = phase == 1 && config->algorithm == TWILL_COLL_TWO_TIER ? twill_coll_core_ranks_(config) : g;
+        loads[phase] = twill_coll_phase_steps_(config, phase) * twill_coll_divide_up_(count, parts);
+    }
+    return twill_coll_longer_ns_(twill_coll_sending_ns_(model, true, steps, loads[0] + loads[2]),
+                                 loads[1] ? twill_coll_sending_ns_(model, false, steps, loads[1]) : 0);
+}
+
+/* Two rounds fill the pipeline and three have the last piece. Those between are alike. */
+TWILL_PRIVATE uint64_t twill_coll_overlapped_ns_(const struct twill_coll_config *config,
+                                                 const struct twill_coll_model *model)
+{
+    uint64_t pieces = twill_coll_pieces_(config), alike = pieces > 3 ? pieces - 3 : 0;
+    uint64_t ns = alike ? twill_mul_div_(alike, twill_coll_round_ns_(config, model, 2), 1) : 0;
+    for (uint64_t round = 0; round < pieces + 2; round += round == 1 ? 1 + alike : 1)
+        ns = twill_coll_add_ns_(ns, twill_coll_round_ns_(config, model, round));
+    if (config->ranks % config->domain_ranks)
+        ns = twill_coll_add_ns_(ns, twill_coll_sending_ns_(model, false, 2, 2 * config->count));
+    return ns;
+}
+
+TWILL_PRIVATE uint64_t twill_coll_settled_cost_ns_(const struct twill_coll_config *config,
+                                                   const struct twill_coll_model *model)
+{
+    bool in_network = config->algorithm == TWILL_COLL_IN_NETWORK;
+    if (in_network && !model->in_network)
+        return TWILL_NEVER_NS;
+    uint64_t steps = twill_coll_steps_(config);
+    if (!steps)
+        return 0;
+    uint64_t load = twill_coll_load_(config, steps), all = config->channels * load;
+    uint64_t ns = twill_coll_elements_ns_(model, twill_coll_reduced_(config, all), model->reduce_bps);
+    if (twill_coll_rotates_(config))
+        return twill_coll_add_ns_(ns, twill_coll_channels_ns_(config, model, steps, load));
+    if (!twill_coll_has_tiers_(config))
+        return twill_coll_add_ns_(
+            ns, twill_coll_sending_ns_(model, config->ranks == config->domain_ranks && !in_network, steps, all));
+
+    uint32_t inside = 2 * twill_coll_phase_steps_(config, 0);
+    uint64_t inside_load = inside * twill_coll_divide_up_(config->count, config->domain_ranks);
+    ns = twill_coll_add_ns_(ns, twill_coll_elements_ns_(model, inside_load / 2, model->reduce_bps));
+    if (twill_coll_overlaps_(config))
+        return twill_coll_add_ns_(ns, twill_coll_overlapped_ns_(config, model));
+    ns = twill_coll_add_ns_(ns, twill_coll_sending_ns_(model, true, inside, inside_load));
+    return twill_coll_add_ns_(ns, twill_coll_sending_ns_(model, false, steps - inside, load));
 }
 
 TWILL_API uint64_t twill_coll_cost_ns(struct twill_coll_config config, struct twill_coll_model model)
 {
-    bool in_network = config.algorithm == TWILL_COLL_IN_NETWORK;
-    if (twill_coll_config_check(&config) || !model.rate_bps || !model.element_bytes ||
-        (in_network && !model.in_network))
+    if (twill_coll_settle_(&config) || !model.rate_bps || !model.element_bytes)
         return TWILL_NEVER_NS;
-    uint64_t steps = twill_coll_steps_(&config);
-    if (!steps)
-        return 0;
-    uint64_t load = twill_coll_load_(&config, steps);
-    if (config.algorithm != TWILL_COLL_TWO_TIER)
-        return twill_coll_time_ns_(&config, &model, config.ranks <= config.domain_ranks && !in_network, steps, load);
+    return twill_coll_settled_cost_ns_(&config, &model);
+}
 
-    uint32_t g = twill_coll_domain_(&config), inside = 2 * (g - 1);
-    return twill_coll_add_ns_(
-        twill_coll_time_ns_(&config, &model, true, inside, inside * twill_coll_divide_up_(config.count, g)),
-        twill_coll_time_ns_(&config, &model, false, steps - inside, load));
+/* Halves the pieces of a pipeline, from the whole down, and leaves the cheapest in `piece_count`. */
+TWILL_PRIVATE uint64_t twill_coll_best_pieces_ns_(struct twill_coll_config *config,
+                                                  const struct twill_coll_model *model)
+{
+    bool rooted = config->operation == TWILL_COLL_BROADCAST || config->operation == TWILL_COLL_REDUCE;
+    bool pipelined = config->rails || config->algorithm == TWILL_COLL_DOUBLE_TREE ||
+                     (config->algorithm == TWILL_COLL_RING && rooted);
+    uint64_t best_count = config->piece_count = 0, best_ns = twill_coll_settled_cost_ns_(config, model);
+    while (pipelined && (config->piece_count = (twill_coll_piece_count_(config) + 1) / 2) > 1) {
+        uint64_t cost_ns = twill_coll_settled_cost_ns_(config, model);
+        if (cost_ns < best_ns) {
+            best_count = config->piece_count;
+            best_ns = cost_ns;
+        }
+    }
+    config->piece_count = best_count;
+    return best_ns;
 }
 
 TWILL_API enum twill_coll_error twill_coll_choose(struct twill_coll_config *config, struct twill_coll_model model)
 {
-    struct twill_coll_config trial = *config, best = *config;
     enum twill_coll_error error = TWILL_COLL_ERR_ALGORITHM;
     uint64_t best_ns = 0;
     if (!model.rate_bps || !model.element_bytes)
         return TWILL_COLL_ERR_MODEL;
     for (unsigned algorithm = 0; algorithm <= TWILL_COLL_BRUCK; algorithm++) {
+        struct twill_coll_config trial = *config;
         trial.algorithm = (enum twill_coll_algorithm)algorithm;
-        enum twill_coll_error refusal = twill_coll_config_check(&trial);
-        if (refusal == TWILL_COLL_ERR_ALGORITHM || refusal == TWILL_COLL_ERR_DOMAIN)
+        enum twill_coll_error refusal = twill_coll_settle_(&trial);
+        if (refusal == TWILL_COLL_ERR_ALGORITHM ||
+            (refusal == TWILL_COLL_ERR_DOMAIN && algorithm == TWILL_COLL_TWO_TIER))
             continue;
         if (refusal)
             return refusal;
-        bool rooted = trial.operation == TWILL_COLL_BROADCAST || trial.operation == TWILL_COLL_REDUCE;
-        bool pipelined = algorithm == TWILL_COLL_DOUBLE_TREE || (algorithm == TWILL_COLL_RING && rooted);
-        trial.piece_count = 0;
-        do {
-            uint64_t cost_ns = twill_coll_cost_ns(trial, model);
-            if (error || cost_ns < best_ns) {
-                best = trial;
-                best_ns = cost_ns;
-                error = TWILL_COLL_OK;
-            }
-            trial.piece_count = (twill_coll_piece_count_(&trial) + 1) / 2;
-        } while (pipelined && trial.piece_count > 1);
+        uint64_t cost_ns = twill_coll_best_pieces_ns_(&trial, &model);
+        if (error || cost_ns < best_ns) {
+            config->algorithm = trial.algorithm;
+            config->piece_count = trial.piece_count;
+            best_ns = cost_ns;
+            error = TWILL_COLL_OK;
+        }
     }
-    *config = best;
     return error;
+}
+
+TWILL_API enum twill_coll_error twill_coll_choose_pieces(struct twill_coll_config *config,
+                                                         struct twill_coll_model model)
+{
+    struct twill_coll_config trial = *config;
+    enum twill_coll_error error = twill_coll_settle_(&trial);
+    if (error || !model.rate_bps || !model.element_bytes)
+        return error ? error : TWILL_COLL_ERR_MODEL;
+    twill_coll_best_pieces_ns_(&trial, &model);
+    config->piece_count = trial.piece_count;
+    return TWILL_COLL_OK;
 }
 
 TWILL_API uint64_t twill_coll_algbw_bps(struct twill_coll_config config, uint32_t element_bytes, uint64_t elapsed_ns)
