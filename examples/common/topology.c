@@ -180,6 +180,23 @@ void topology_from_config(struct topology *topology, const char *source, struct 
     name_nodes(topology);
 }
 
+static void warn_of_radix(const struct topology *topology, const char *name, uint32_t radix)
+{
+    const struct twill_topo *topo = &topology->topo;
+    uint32_t widest = 0, most = 0, count = 0;
+    for (uint32_t node = topo->hosts; node < topo->hosts + topo->switches; node++) {
+        uint32_t ports = topology->nodes[node].is_scale_up ? 0 : twill_topo_ports(topo, node);
+        count += ports > radix;
+        if (ports > most) {
+            most = ports;
+            widest = node;
+        }
+    }
+    if (count)
+        cli_warn("%s: %u switch%s more than %u ports: %s has %u", name, count, count == 1 ? " needs" : "es need", radix,
+                 topology->nodes[widest].name, most);
+}
+
 /* False if the text is not meant as a name. */
 static bool from_name(struct topology *topology, const char *text)
 {
@@ -197,6 +214,7 @@ static bool from_name(struct topology *topology, const char *text)
     free(copy);
 
     topology_from_config(topology, text, shape(text, family, size, values));
+    warn_of_radix(topology, text, size);
     return true;
 }
 

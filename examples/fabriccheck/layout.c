@@ -11,6 +11,8 @@ enum {
     HOST_PITCH = 15,
     SWITCH_PITCH = 26,
     ROW_PITCH = 130,
+    FOLDED_PITCH = 17, /* of switches whose names stand upright */
+    FOLDED_ROW_PITCH = 280,
     SCALE_UP_ROW = 0,
     HOST_ROW = 1,
     LEAF_ROW = 2
@@ -41,21 +43,21 @@ static double label_width(const struct topology *topology, uint32_t first, uint3
 }
 
 /* A switch's row is its distance from the nearest host. Returns whether all cables run between rows, as in a tree. */
-static bool assign_rows(struct seat *seats, const struct twill_topo *topo)
+static bool assign_rows(struct seat *seats, const struct topology *topology)
 {
+    const struct twill_topo *topo = &topology->topo;
     uint32_t nodes = topo->hosts + topo->switches;
     for (uint32_t node = 0; node < nodes; node++) {
-        enum twill_topo_role role = twill_topo_node_role(topo, node);
-        uint32_t row = role == TWILL_TOPO_SCALE_UP ? SCALE_UP_ROW : TWILL_TOPO_NONE;
-        seats[node] = (struct seat){node, role == TWILL_TOPO_HOST ? HOST_ROW : row, node};
+        uint32_t row = topology->nodes[node].is_scale_up ? SCALE_UP_ROW : TWILL_TOPO_NONE;
+        seats[node] = (struct seat){node, node < topo->hosts ? HOST_ROW : row, node};
     }
     bool is_tree = true;
-    for (uint32_t row = HOST_ROW; row <= nodes; row++) {
+    for (uint32_t row = HOST_ROW, top = HOST_ROW; row <= top; row++) {
         for (uint32_t node = 0; node < nodes; node++) {
             for (uint32_t port = 0; seats[node].row == row && port < twill_topo_ports(topo, node); port++) {
                 uint32_t peer = twill_topo_peer(topo, node, port).node;
                 if (peer != TWILL_TOPO_NONE && seats[peer].row == TWILL_TOPO_NONE)
-                    seats[peer].row = row + 1;
+                    seats[peer].row = top = row + 1;
                 is_tree &= peer == TWILL_TOPO_NONE || peer == node || seats[peer].row != row;
             }
         }
@@ -98,8 +100,9 @@ static void number_by_walk(struct seat *seats, const struct twill_topo *topo)
 /* Above the leaves, a switch goes over the middle of those below it. */
 static void centre_over_children(struct seat *seats, const struct twill_topo *topo)
 {
-    for (uint32_t row = LEAF_ROW + 1; row <= LEAF_ROW + topo->switches; row++) {
+    for (uint32_t row = LEAF_ROW + 1, top = row; row <= top; row++) {
         for (uint32_t node = topo->hosts; node < topo->hosts + topo->switches; node++) {
+            top = seats[node].row > top ? seats[node].row : top;
             double sum = 0;
             uint32_t children = 0;
             for (uint32_t port = 0; seats[node].row == row && port < twill_topo_ports(topo, node); port++) {
@@ -124,29 +127,34 @@ static void follow_switches(struct seat *seats, const struct twill_topo *topo)
     }
 }
 
-static void place_in_rows(struct layout *layout, struct seat *seats, const struct topology *topology)
+static void place_in_rows(struct layout *layout, struct seat *seats, const struct topology *topology,
+                          const struct fold *fold)
 {
     const struct twill_topo *topo = &topology->topo;
-    uint32_t nodes = topo->hosts + topo->switches;
+    const bool upright = fold->folded_hosts > 0;
+    const uint32_t nodes = fold->shown;
     qsort(seats, nodes, sizeof *seats, compare_seats);
     uint32_t top = seats[nodes - 1].row;
     double host_label = label_width(topology, 0, topo->hosts);
     double switch_label = label_width(topology, topo->hosts, topo->switches);
+    double switch_pitch = upright ? FOLDED_PITCH : switch_label + SWITCH_PITCH / 2.0;
+    double row_pitch = upright ? FOLDED_ROW_PITCH : ROW_PITCH;
+    double above = MARGIN + (upright ? switch_label : 0);
     uint32_t *counts = cli_alloc(top + 1, sizeof *counts);
-    double span = 600;
-    for (uint32_t i = 0; i < nodes; i++) {
-        double pitch = seats[i].row == HOST_ROW ? HOST_PITCH : switch_label + SWITCH_PITCH / 2.0;
-        span = fmax(span, ++counts[seats[i].row] * pitch);
-    }
+    double span = upright ? 1000 : 600;
+    for (uint32_t i = 0; i < nodes; i++)
+        span = fmax(span, ++counts[seats[i].row] * (seats[i].row == HOST_ROW ? HOST_PITCH : switch_pitch));
 
     for (uint32_t i = 0, index = 0; i < nodes; i++) {
         uint32_t row = seats[i].row;
         index = i > 0 && seats[i - 1].row == row ? index + 1 : 0;
-        layout->places[seats[i].node] = (struct place){MARGIN + span * (index + 0.5) / counts[row],
-                                                       MARGIN + ROW_PITCH * (top - row), row == HOST_ROW ? 90 : 0};
+        double degrees = row == HOST_ROW ? 90 : !upright ? 0 : row > LEAF_ROW ? 270 : 90;
+        layout->places[seats[i].node] =
+            (struct place){MARGIN + span * (index + 0.5) / counts[row], above + row_pitch * (top - row), degrees};
     }
+    double below = seats[0].row == HOST_ROW ? host_label : upright ? switch_label + LAYOUT_COUNT_WIDTH : 0;
     layout->width = span + 2 * MARGIN + switch_label / 2;
-    layout->height = 2 * MARGIN + ROW_PITCH * (top - seats[0].row) + (seats[0].row == HOST_ROW ? host_label : 0);
+    layout->height = above + row_pitch * (top - seats[0].row) + below + MARGIN;
     free(counts);
 }
 
@@ -157,24 +165,26 @@ static struct place on_circle(double centre, double radius, double turns)
 }
 
 /* Hosts on the rim. A dragonfly+ has its leaves and spines on two rings; any other fabric has its switches on one. */
-static void place_round(struct layout *layout, struct seat *seats, const struct topology *topology)
+static void place_round(struct layout *layout, struct seat *seats, const struct topology *topology,
+                        const struct fold *fold)
 {
     const struct twill_topo *topo = &topology->topo;
-    uint32_t nodes = topo->hosts + topo->switches;
+    const uint32_t nodes = fold->shown;
     uint32_t counts[LEAF_ROW + 2] = {0};
-    for (uint32_t node = 0; node < nodes; node++) {
-        if (node >= topo->hosts && topo->config.kind == TWILL_TOPO_GRAPH)
-            seats[node].row = LEAF_ROW;
-        counts[seats[node].row]++;
+    for (uint32_t i = 0; i < nodes; i++) {
+        if (seats[i].node >= topo->hosts && topo->config.kind == TWILL_TOPO_GRAPH)
+            seats[i].row = LEAF_ROW;
+        counts[seats[i].row]++;
     }
     qsort(seats, nodes, sizeof *seats, compare_seats);
 
     double gap = 45 + label_width(topology, topo->hosts, topo->switches);
+    double switch_pitch = fold->folded_hosts ? FOLDED_PITCH : SWITCH_PITCH;
     uint32_t inner_row = seats[nodes - 1].row;
     double rim = 130 + gap * (inner_row - HOST_ROW);
     for (uint32_t row = HOST_ROW; row <= inner_row; row++)
         rim = fmax(rim,
-                   counts[row] * (row == HOST_ROW ? HOST_PITCH : SWITCH_PITCH) / (2 * M_PI) + gap * (row - HOST_ROW));
+                   counts[row] * (row == HOST_ROW ? HOST_PITCH : switch_pitch) / (2 * M_PI) + gap * (row - HOST_ROW));
     double centre = MARGIN + label_width(topology, 0, topo->hosts) + rim;
 
     for (uint32_t i = 0, index = 0; i < nodes; i++) {
@@ -185,21 +195,24 @@ static void place_round(struct layout *layout, struct seat *seats, const struct 
     layout->width = layout->height = 2 * centre;
 }
 
-void layout_fabric(struct layout *layout, const struct topology *topology)
+void layout_fabric(struct layout *layout, const struct topology *topology, const struct fold *fold)
 {
     const struct twill_topo *topo = &topology->topo;
     struct seat *seats = cli_alloc(topo->hosts + topo->switches, sizeof *seats);
     layout->places = cli_alloc(topo->hosts + topo->switches, sizeof *layout->places);
-    layout->round = !assign_rows(seats, topo);
+    layout->round = !assign_rows(seats, topology);
     if (topo->config.kind == TWILL_TOPO_GRAPH) {
         number_by_walk(seats, topo);
         if (!layout->round)
             centre_over_children(seats, topo);
         follow_switches(seats, topo);
     }
+    for (uint32_t node = 0, shown = 0; node < topo->hosts + topo->switches; node++)
+        if (fold_shows(fold, node))
+            seats[shown++] = seats[node];
     if (layout->round)
-        place_round(layout, seats, topology);
+        place_round(layout, seats, topology, fold);
     else
-        place_in_rows(layout, seats, topology);
+        place_in_rows(layout, seats, topology, fold);
     free(seats);
 }

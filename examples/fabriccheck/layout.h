@@ -2,11 +2,12 @@
 #ifndef FABRICCHECK_LAYOUT_H
 #define FABRICCHECK_LAYOUT_H
 
-#include "common/topology.h"
+#include "fold.h"
 
 enum {
     LAYOUT_LONGEST_LABEL = 32, /* bytes; the rest of a name shows on hovering */
-    LAYOUT_LETTER_WIDTH = 7
+    LAYOUT_LETTER_WIDTH = 7,
+    LAYOUT_COUNT_WIDTH = 70 /* of the number of hosts, after a leaf's name */
 };
 
 struct place {
@@ -15,11 +16,11 @@ struct place {
 };
 
 struct layout {
-    struct place *places; /* by node; the caller frees it */
+    struct place *places; /* by node, of those that are shown; the caller frees it */
     double width, height;
     bool round;
 };
 
-void layout_fabric(struct layout *layout, const struct topology *topology);
+void layout_fabric(struct layout *layout, const struct topology *topology, const struct fold *fold);
 
 #endif

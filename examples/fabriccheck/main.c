@@ -31,7 +31,7 @@ static const char help[] =
     "                    dmodk     D-mod-k; the default for a named tree\n"
     "                    adaptive  all that ECMP, spraying and detours may choose; the default for dragonfly+\n"
     "  --lanes N       virtual lanes that adaptive routes may use: 1, or 2, the default for dragonfly+\n"
-    "  --svg OUT       draw the fabric, if it has at most 1,000 nodes\n"
+    "  --svg OUT       draw the fabric and its loads: at most 2,000 nodes, not counting hosts if there are over 256\n"
     "  --all           list every finding, not just ten of each kind\n"
     "\n" TOPOLOGY_HELP "\n"
     "Exit status: 0 sound; 1 a credit loop, a forwarding loop or an unreachable pair; 2 bad usage or input.\n";
@@ -107,9 +107,6 @@ static void check_size(const struct options *options, const struct twill_topo *t
     size_t check_bytes = twill_route_check_size((struct twill_route_check_config){topo, lanes});
     if (check_bytes == 0 || check_bytes > MAX_CHECK_BYTES)
         cli_refuse("%s: with so many ports on a switch, the check is over the limit of 1 GiB", options->topology);
-    if (options->svg && topo->hosts + topo->switches > DRAW_MAX_NODES)
-        cli_refuse("--svg draws at most %d nodes, and %s has %u", DRAW_MAX_NODES, options->topology,
-                   topo->hosts + topo->switches);
 }
 
 /* A graph's routes are those of the network alone, as a named fabric's are. */
@@ -138,6 +135,12 @@ int main(int argc, char **argv)
     survey.routing = choose_routing(&options, topology.topo.config.kind);
     survey.lanes = choose_lanes(&options, survey.routing, topology.topo.config.kind);
     check_size(&options, &topology.topo, survey.lanes);
+    struct fold fold = {0};
+    if (options.svg)
+        fold_fabric(&fold, &topology);
+    if (fold.shown > DRAW_MAX_NODES)
+        cli_refuse("--svg draws at most %d nodes, and %s has %u besides the hosts that fold into their leaves",
+                   DRAW_MAX_NODES, options.topology, fold.shown);
     if (options.lft) {
         tables_read(&tables, &topology, options.lft);
         survey.tables = &tables;
@@ -156,12 +159,13 @@ int main(int argc, char **argv)
     report_routes(out, &survey);
     plug_scale_up(&topology.topo, &cables, true);
     if (picture) {
-        draw_svg(picture, name, &survey, &cables);
+        draw_svg(picture, name, &survey, &cables, &fold);
         outfile_commit(picture);
     }
 
     bool sound = survey.cycle_length == 0 && survey.unreachable.destinations == 0 && survey.looping.destinations == 0;
     survey_free(&survey);
+    fold_free(&fold);
     cables_free(&cables);
     tables_free(&tables);
     topology_free(&topology);

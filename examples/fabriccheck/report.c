@@ -152,19 +152,15 @@ static void print_hops(FILE *out, const struct twill_route_check_counters *count
     }
 }
 
-/* The measure is a host's own link, which carries one pair for each other host and address. */
 static void print_load(FILE *out, const struct survey *survey)
 {
     const struct twill_topo *topo = &survey->topology->topo;
     struct twill_topo_end worst = {0, 0};
     uint64_t most = 0;
-    uint64_t most_to_host = 1;
     for (uint32_t node = topo->hosts; node < topo->hosts + topo->switches; node++) {
         for (uint32_t port = 0; port < twill_topo_ports(topo, node); port++) {
             uint64_t pairs = twill_route_check_link_pairs(&survey->check, node, port);
-            if (twill_topo_peer(topo, node, port).node < topo->hosts) {
-                most_to_host = pairs > most_to_host ? pairs : most_to_host;
-            } else if (pairs > most) {
+            if (twill_topo_peer(topo, node, port).node >= topo->hosts && pairs > most) {
                 most = pairs;
                 worst = (struct twill_topo_end){node, port};
             }
@@ -176,7 +172,7 @@ static void print_load(FILE *out, const struct survey *survey)
         return;
     }
     fprintf(out, "%" PRIu64 " pair%s in all-to-all, %.2f times a host's link\n  ", most, plural(most, "s"),
-            (double)most / (double)most_to_host);
+            (double)most / (double)survey_host_pairs(survey));
     print_link(out, survey->topology, worst.node, worst.port);
     fputc('\n', out);
 }

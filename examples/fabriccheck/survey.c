@@ -155,6 +155,20 @@ void survey_run(struct survey *survey)
     }
 }
 
+uint64_t survey_host_pairs(const struct survey *survey)
+{
+    const struct twill_topo *topo = &survey->topology->topo;
+    uint64_t most = 1;
+    for (uint32_t node = topo->hosts; node < topo->hosts + topo->switches; node++) {
+        for (uint32_t port = 0; port < twill_topo_ports(topo, node); port++) {
+            uint64_t pairs = twill_route_check_link_pairs(&survey->check, node, port);
+            if (twill_topo_peer(topo, node, port).node < topo->hosts && pairs > most)
+                most = pairs;
+        }
+    }
+    return most;
+}
+
 void survey_free(struct survey *survey)
 {
     for (uint32_t i = 0; i < survey->looping.kept; i++)

@@ -47,4 +47,7 @@ struct survey {
 void survey_run(struct survey *survey);
 void survey_free(struct survey *survey);
 
+/* The measure of load: the pairs on a host's own link, one for each other host and address. At least 1. */
+uint64_t survey_host_pairs(const struct survey *survey);
+
 #endif

@@ -196,7 +196,20 @@ pictures() {
         lacks out 'nan|inf|Diameter'
     done
     (($(grep -c 'class="cable"' out) == 48)) || fail 'cables are missing'
-    refused 'at most 1000 nodes' --svg large.svg fattree:16
+    # Each of 32 leaves sends 32 x 992 pairs up 32 cables, or up 8, and a host's link carries 1,023.
+    band() { sed -n "/id=\"load$1\"/,/^<\/g>/p" out | grep -c "class=\"cable\".*$2"; }
+    expect 0 "$check" --svg - rail:64,groups=4
+    has out '1024 hosts are folded' && lacks out '<title>[HU][0-9]' && lacks err 'more than 64 ports'
+    (($(grep -c '"host">: 32 hosts' out) == 32 && $(band 2 '992 pairs, load 0.97') == 1024)) || fail 'not 32 full leaves'
+    expect 0 "$check" --svg - rail:64,groups=4,oversub=4
+    (($(band 4 'load 3.88') == 256)) || fail 'the thin uplinks are not marked'
+    awk 'BEGIN { print 302, 2, 301; print 300, 301; print "300 301 100Gbps 1us 0"
+                 for (h = 0; h < 300; h++) print h, 300 + h % 2, (h == 7 ? 25 : 100) "Gbps 1us 0" }' >slow_host.txt
+    expect 0 "$check" --svg - slow_host.txt
+    has out '300 hosts are folded' && has out 'class="slow".*a12 12.*<title>H0*7 '
+    expect 0 "$check" rail:8,groups=2
+    has err '4 switches need more than 8 ports: C00 has 16'
+    refused 'at most 2000 nodes' --svg large.svg fattree:42
     [[ ! -e large.svg ]] || fail 'a refused picture was written'
     refused 'needs both the file to write and the TOPOLOGY' --svg ft4.net
     refused 'would replace an input' --svg ./ft4.net ft4.net
