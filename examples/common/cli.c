@@ -13,7 +13,7 @@
 static const char *program_name = "twill";
 static const char *help_text;
 static char **next, **end;
-static bool options_ended, installed;
+static bool options_ended, installed, in_passes;
 static const char *given[128];
 static size_t given_count;
 
@@ -25,7 +25,11 @@ void cli_start(const char *program, const char *help, int argc, char **argv)
     help_text = help;
     next = argv + 1;
     end = argv + argc;
+    options_ended = false;
+    given_count = 0;
 }
+
+void cli_expect_passes(void) { in_passes = true; }
 
 static bool next_is(const char *name) { return next < end && !options_ended && !strcmp(*next, name); }
 
@@ -160,7 +164,31 @@ bool parse_real(const char *text, double *value)
         va_end(arguments); \
     } while (0)
 
-void cli_warn(const char *format, ...) { COMPLAIN(format); }
+static bool was_said(const char *message)
+{
+    static char **said;
+    static size_t count;
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(said[i], message))
+            return true;
+    said = cli_resize(said, count + 1, sizeof *said);
+    said[count++] = memcpy(cli_alloc(strlen(message) + 1, 1), message, strlen(message));
+    return false;
+}
+
+void cli_warn(const char *format, ...)
+{
+    if (in_passes) {
+        char message[512];
+        va_list values;
+        va_start(values, format);
+        vsnprintf(message, sizeof message, format, values);
+        va_end(values);
+        if (was_said(message))
+            return;
+    }
+    COMPLAIN(format);
+}
 
 void cli_refuse(const char *format, ...)
 {
@@ -188,11 +216,15 @@ static void note_file(const char *path, bool is_output)
     if ((is_standard ? fstat(is_output ? STDOUT_FILENO : STDIN_FILENO, &status) : stat(path, &status)) ||
         !S_ISREG(status.st_mode))
         return;
-    for (size_t i = 0; i < count; i++)
-        if (noted[i].device == status.st_dev && noted[i].inode == status.st_ino && noted[i].is_output != is_output)
-            cli_refuse("%s: the output would replace an input", !is_standard ? path
-                                                                : is_output  ? "standard output"
-                                                                             : "standard input");
+    for (size_t i = 0; i < count; i++) {
+        if (noted[i].device != status.st_dev || noted[i].inode != status.st_ino)
+            continue;
+        if (noted[i].is_output == is_output)
+            return;
+        cli_refuse("%s: the output would replace an input", !is_standard ? path
+                                                            : is_output  ? "standard output"
+                                                                         : "standard input");
+    }
     noted = cli_resize(noted, count + 1, sizeof *noted);
     noted[count++] = (struct noted){status.st_dev, status.st_ino, is_output};
 }
@@ -238,6 +270,9 @@ FILE *cli_open(const char *path)
         cli_refuse("%s: %s", path, strerror(errno));
     if (S_ISDIR(status.st_mode))
         cli_refuse("%s: %s", path, strerror(EISDIR));
+    if (in_passes && (file == stdin || S_ISFIFO(status.st_mode)))
+        cli_refuse("%s can be read only once, and each run needs it: save it in a file",
+                   file == stdin ? "standard input" : path);
     return file;
 }
 

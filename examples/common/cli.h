@@ -19,6 +19,10 @@ enum {
 
 void cli_start(const char *program, const char *help, int argc, char **argv);
 
+/* For a program that calls cli_start and reads its inputs many times. From now on each warning is given once, and an
+ * input that cannot be read again is refused. */
+void cli_expect_passes(void);
+
 /* Is an argument left? Answers -h and --help, and steps over "--". */
 bool cli_more(void);
 

@@ -189,6 +189,22 @@ void write_xml_text(FILE *file, const char *text)
     }
 }
 
+void write_json_text(FILE *file, const char *text)
+{
+    fputc('"', file);
+    while (*text) {
+        int bytes = sequence_bytes((const unsigned char *)text);
+        if (*text == '"' || *text == '\\')
+            fputc('\\', file);
+        if (bytes)
+            fwrite(text, 1, (size_t)bytes, file);
+        else
+            fprintf(file, "\\u%04x", (unsigned char)*text < ' ' ? (unsigned)*text : 0xfffdu);
+        text += bytes ? bytes : 1;
+    }
+    fputc('"', file);
+}
+
 static bool opens_formula(const char *cell)
 {
     cell += strspn(cell, " \"");

@@ -15,8 +15,10 @@ void outfile_commit(FILE *file);
 /* Closes the file and leaves the path as it was. */
 void outfile_discard(FILE *file);
 
-/* Write text from the input so that it stays text: in XML or HTML, and as one CSV field that is never a formula. */
+/* Write text from the input so that it stays text: in XML or HTML, as a JSON string, and as one CSV field that is
+ * never a formula. */
 void write_xml_text(FILE *file, const char *text);
+void write_json_text(FILE *file, const char *text);
 void write_csv_text(FILE *file, const char *text);
 
 #endif

@@ -9,7 +9,16 @@
 #include "page.h"
 #include "parameters.h"
 #include "sim.h"
+#include "table.h"
 #include "unheeded.h"
+
+/* All that one plain command line describes. */
+struct scene {
+    struct options options;
+    struct network network;
+    struct traffic traffic;
+    struct models models;
+};
 
 static void commit(FILE *file)
 {
@@ -45,23 +54,29 @@ static void run_one(struct study *study, const struct models *models, size_t ind
     commit(ports);
 }
 
-static bool run_study(struct study *study, const struct models *models, int argc, char **argv)
+static void write_summary(FILE *file, const struct study *study)
 {
-    outputs_check(study->options, models);
-    FILE *summary = outputs_summary_stream(study->options);
-    FILE *page = study->options->report_path ? outfile_open(study->options->report_path) : NULL;
+    summary_write_setting(file, study);
+    if (study->count == 1)
+        summary_write_run(file, study, 0);
+    else
+        summary_write_comparison(file, study);
+}
+
+static bool run_study(struct study *study, const struct models *models, struct table *table, size_t point)
+{
+    FILE *page = outputs_open_page(study->options);
     study->results = memory_alloc(study->count, sizeof *study->results, "its results");
     study->statistics = memory_alloc(study->count, sizeof *study->statistics, "its results");
-    for (size_t i = 0; i < study->count; i++)
+    for (size_t i = 0; i < study->count; i++) {
         run_one(study, models, i);
+        table_add(table, point, study, i);
+    }
 
-    summary_write_setting(summary, study);
-    if (study->count == 1)
-        summary_write_run(summary, study, 0);
-    else
-        summary_write_comparison(summary, study);
+    if (!study->options->sweep_point)
+        write_summary(outputs_summary_stream(study->options), study);
     if (page)
-        page_write(page, study, argc, argv);
+        page_write(page, study, table->sweep->points[point].argc, table->sweep->points[point].argv);
     commit(page);
 
     bool failed = false;
@@ -77,26 +92,73 @@ static bool run_study(struct study *study, const struct models *models, int argc
     return !failed;
 }
 
+static void scene_load(struct scene *scene, const struct sweep *sweep, size_t point)
+{
+    struct options *options = &scene->options;
+    options_read(options, sweep->points[point].argc, sweep->points[point].argv);
+    options->sweep_point = sweep->count > 1 ? point + 1 : 0;
+    memory_set_limit(options->memory_mb * 1000000);
+    network_load(&scene->network, options);
+    traffic_load(&scene->traffic, &scene->network, options);
+    scene->models = models_make(options, &scene->network, &scene->traffic);
+    unheeded_warn(options, &scene->network, &scene->models);
+    if (!options->list_parameters)
+        outputs_check(options, &scene->models);
+}
+
+static void scene_free(struct scene *scene)
+{
+    models_free(&scene->models);
+    traffic_free(&scene->traffic);
+    network_free(&scene->network);
+    options_free(&scene->options);
+}
+
+/* A bad value at the last point is refused now, and not hours into the sweep. */
+static void check_points(const struct sweep *sweep)
+{
+    cli_expect_passes();
+    for (size_t point = 0; point < sweep->count; point++) {
+        struct scene scene;
+        scene_load(&scene, sweep, point);
+        scene_free(&scene);
+    }
+}
+
+static void list_parameters(const struct scene *scene, const struct sweep *sweep, size_t point)
+{
+    for (size_t axis = 0; axis < sweep->axis_count; axis++)
+        if (sweep->points[point].values[axis])
+            printf("point %zu: %s %s\n", point + 1, sweep->axes[axis], sweep->points[point].values[axis]);
+    for (size_t i = 0; i < scene->models.count; i++)
+        parameters_print(&scene->models.items[i]);
+}
+
 int main(int argc, char **argv)
 {
-    struct options options;
-    struct network network;
-    struct traffic traffic;
-    options_read(&options, argc, argv);
-    memory_set_limit(options.memory_mb * 1000000);
-    network_load(&network, &options);
-    traffic_load(&traffic, &network, &options);
-    struct models models = models_make(&options, &network, &traffic);
-    unheeded_warn(&options, &network, &models);
+    struct sweep sweep;
+    struct table table = {0};
+    cli_start("fabricsim", "", argc, argv); /* for the name in a refusal */
+    sweep_expand(&sweep, argc, argv);
+    if (sweep.count > 1)
+        check_points(&sweep);
 
-    struct study study = {.options = &options, .network = &network, .traffic = &traffic, .count = models.count};
-    bool passed = options.list_parameters || run_study(&study, &models, argc, argv);
-    for (size_t i = 0; options.list_parameters && i < models.count; i++)
-        parameters_print(&models.items[i]);
-
-    models_free(&models);
-    traffic_free(&traffic);
-    network_free(&network);
-    options_free(&options);
+    bool passed = true;
+    for (size_t point = 0; point < sweep.count; point++) {
+        struct scene scene;
+        scene_load(&scene, &sweep, point);
+        const struct options *options = &scene.options;
+        struct study study = {
+            .options = options, .network = &scene.network, .traffic = &scene.traffic, .count = scene.models.count};
+        if (!options->list_parameters && !table.sweep)
+            table_open(&table, &sweep, options, sweep.count > 1 ? outputs_summary_stream(options) : NULL);
+        if (options->list_parameters)
+            list_parameters(&scene, &sweep, point);
+        else
+            passed &= run_study(&study, &scene.models, &table, point);
+        scene_free(&scene);
+    }
+    table_commit(&table);
+    sweep_free(&sweep);
     return cli_finish(passed ? 0 : EXIT_CHECK_FAILED);
 }

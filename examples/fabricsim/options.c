@@ -63,12 +63,16 @@ static const char help_end[] =
     "  --trace OUT.csv       rate, window, queue and pauses of each flow, every --sample-us X (a round trip)\n"
     "  --ports OUT.csv       the counters of every port\n"
     "  --report OUT.html     plots and parameters, with the algorithms side by side\n"
+    "  --csv OUT, --json OUT the summary, with a row for each run\n"
     "  --watch HOST|A,B      the port whose queue is reported (that to the host that receives most)\n"
     "  --queue-window-us X   report that queue for the first X us only\n"
     "  --until-us X          stop so long after the first start\n"
     "  --seed N              (1)\n"
     "  --memory-mb N         refuse a run that needs more (three quarters of what there is)\n"
     "  --speed               print the simulator's own speed and memory on standard error\n"
+    "Sweeps run every combination, and OUT.csv becomes OUT.1.csv and so on\n"
+    "  A,B,C or FIRST..LAST  in place of a number or a HOW: --seed 1..5 --link-gbps 400,800 --set eta=0.9,0.95\n"
+    "  --either OPTION... --or OPTION... --end   any options, or none: --either --pxn --or --end\n"
     "\n" TOPOLOGY_HELP;
 
 static bool take_text(const char *name, struct texts *texts)
@@ -149,6 +153,7 @@ static bool take_output(struct options *options)
 {
     return cli_text("--flows", &options->flows_path) || cli_text("--trace", &options->trace_path) ||
            cli_text("--ports", &options->ports_path) || cli_text("--report", &options->report_path) ||
+           cli_text("--csv", &options->csv_path) || cli_text("--json", &options->json_path) ||
            cli_text("--watch", &options->watch) || cli_real("--sample-us", &options->sample_us, 0.001, MAX_TIME_US) ||
            cli_real("--queue-window-us", &options->queue_window_us, 0.001, MAX_TIME_US) ||
            cli_real("--until-us", &options->until_us, 0.001, MAX_TIME_US) ||

@@ -47,6 +47,9 @@ struct options {
     double sample_us, queue_window_us, until_us;
     uint64_t seed, memory_mb;
     bool list_parameters, show_speed;
+
+    const char *csv_path, *json_path;
+    size_t sweep_point; /* from 1; 0 outside a sweep */
 };
 
 void options_read(struct options *options, int argc, char **argv);

@@ -87,6 +87,8 @@ void unheeded_warn(const struct options *options, const struct network *network,
                                            "--watch", "--queue-window-us", "--until-us"};
     for (size_t i = 0; i < sizeof of_a_run / sizeof *of_a_run; i++)
         cli_warn_unless(!options->list_parameters, of_a_run[i], "--parameters runs nothing");
+    cli_warn_unless(!options->list_parameters, "--csv", "--parameters runs nothing");
+    cli_warn_unless(!options->list_parameters, "--json", "--parameters runs nothing");
     warn_of_fabric(network);
     for (size_t i = 0; i < options->settings.count; i++)
         warn_of_setting(models, options->settings.items[i]);
