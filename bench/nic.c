@@ -46,7 +46,7 @@ static bool open_port(struct port *port, uint32_t address, uint32_t peer_address
         return false;
     struct twill_packet_route route = twill_packet_route_ipv4(address, peer_address);
     for (struct pair *each = port->pairs; each < port->pairs + pairs; each++) {
-        uint32_t number = twill_nic_free_number(&port->nic);
+        uint32_t number = twill_nic_unused_number(&port->nic);
         struct twill_qp_attributes attributes = twill_qp_attributes_default(&route, number);
         struct twill_nic_qp_config pair = {
             .qp = {.type = TWILL_QP_RC, .number = number, .regions = &port->regions, .send_capacity = DEPTH},

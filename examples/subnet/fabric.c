@@ -60,7 +60,7 @@ double fabric_gbps(const struct node *node, uint8_t port)
 
 void fabric_note_traps(struct fabric *fabric, struct node *node)
 {
-    if (node->has_traps || twill_sma_deadline_ns(&node->sma) == TWILL_SMA_NEVER)
+    if (node->has_traps || twill_sma_deadline_ns(&node->sma) == TWILL_NEVER_NS)
         return;
     node->has_traps = true;
     node->next_with_traps = fabric->with_traps;

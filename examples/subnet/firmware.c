@@ -70,7 +70,7 @@ static enum twill_fwupdate_error do_job(struct firmware *firmware, const struct 
 bool firmware_receive(struct firmware *firmware, uint64_t now_ns, uint8_t *mad, size_t bytes)
 {
     struct twill_fwupdate_device *device = &firmware->device;
-    if (!twill_fwupdate_device_receive(device, now_ns, mad, bytes))
+    if (!twill_fwupdate_device_on_mad(device, now_ns, mad, bytes))
         return false;
     for (struct twill_fwupdate_job job; twill_fwupdate_device_job(device, &job);) {
         enum twill_fwupdate_error error = do_job(firmware, &job);

@@ -228,7 +228,7 @@ static void transmit(struct kernel *kernel, struct open_port *port, const struct
 
 static uint64_t deadline_of(const struct kernel *kernel, const struct frame *frame)
 {
-    return frame->timeout_ms < 0 ? TWILL_SMA_NEVER : kernel->fabric->now_ns + (uint64_t)frame->timeout_ms * 1000000;
+    return frame->timeout_ms < 0 ? TWILL_NEVER_NS : kernel->fabric->now_ns + (uint64_t)frame->timeout_ms * 1000000;
 }
 
 void kernel_send(struct kernel *kernel, struct open_port *port, const struct frame *frame, uint8_t *mad)

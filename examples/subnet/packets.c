@@ -97,7 +97,7 @@ static bool follow_smp(struct fabric *fabric, struct datagram *datagram, struct 
         const struct cable *cable = &node->cables[result.address.port];
         node = cable->peer;
         result.address.port = cable->peer_port;
-        result = twill_sma_receive(&node->sma, fabric->now_ns, datagram->mad, datagram->bytes, result.address);
+        result = twill_sma_on_mad(&node->sma, fabric->now_ns, datagram->mad, datagram->bytes, result.address);
     }
     if (falling.node)
         fabric_retrain(fabric, falling.node, falling.port);
@@ -142,7 +142,7 @@ bool packets_send(struct fabric *fabric, struct datagram *datagram)
         (management_class != TWILL_MAD_CLASS_PERFORMANCE && management_class != TWILL_FWUPDATE_CLASS))
         return true;
     bool answered = management_class == TWILL_MAD_CLASS_PERFORMANCE
-                        ? twill_pma_receive(&datagram->node->pma, mad, datagram->bytes, datagram->port)
+                        ? twill_pma_on_mad(&datagram->node->pma, mad, datagram->bytes, datagram->port)
                         : firmware_receive(&datagram->node->firmware, fabric->now_ns, mad, datagram->bytes);
     datagram->dlid = datagram->slid;
     return answered && carry_general(fabric, datagram);
@@ -153,7 +153,7 @@ bool packets_next_trap(struct fabric *fabric, struct datagram *datagram)
     for (struct node **link = &fabric->with_traps; *link;) {
         struct node *node = *link;
         uint64_t deadline_ns = twill_sma_deadline_ns(&node->sma);
-        if (deadline_ns == TWILL_SMA_NEVER) {
+        if (deadline_ns == TWILL_NEVER_NS) {
             *link = node->next_with_traps;
             node->has_traps = false;
         } else if (deadline_ns > fabric->now_ns) {
@@ -169,7 +169,7 @@ bool packets_next_trap(struct fabric *fabric, struct datagram *datagram)
 
 uint64_t packets_deadline_ns(const struct fabric *fabric)
 {
-    uint64_t earliest_ns = TWILL_SMA_NEVER;
+    uint64_t earliest_ns = TWILL_NEVER_NS;
     for (const struct node *node = fabric->with_traps; node; node = node->next_with_traps) {
         uint64_t deadline_ns = twill_sma_deadline_ns(&node->sma);
         earliest_ns = deadline_ns < earliest_ns ? deadline_ns : earliest_ns;

@@ -185,7 +185,7 @@ static int take_signal(int signals, pid_t child)
 static int milliseconds_until(uint64_t deadline_ns, uint64_t now_ns)
 {
     const uint64_t longest_ms = 1000000;
-    if (deadline_ns == TWILL_SMA_NEVER)
+    if (deadline_ns == TWILL_NEVER_NS)
         return -1;
     uint64_t ms = deadline_ns > now_ns ? (deadline_ns - now_ns + 999999) / 1000000 : 0;
     return (int)(ms < longest_ms ? ms : longest_ms);

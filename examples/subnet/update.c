@@ -103,7 +103,7 @@ static void advance(struct update *update, struct job *job, uint64_t now_ns)
     uint8_t mad[TWILL_MAD_BYTES];
     if (!job->target->lid) {
         give_verdict(update, job, "it has no LID");
-    } else if (twill_fwupdate_sender_next(&job->sender, now_ns, mad)) {
+    } else if (twill_fwupdate_sender_next_mad(&job->sender, now_ns, mad)) {
         inside_send(update->agent, job->target->lid, mad, TIMEOUT_MS, 0);
     } else if (job->sender.finished && job->sender.error) {
         give_verdict(update, job, twill_fwupdate_strerror(job->sender.error));
@@ -123,7 +123,7 @@ static void take_answers(struct update *update, int timeout_ms)
     for (uint16_t lid; (lid = inside_receive(update->agent, mad, timeout_ms)); timeout_ms = 0)
         for (struct job *job = update->jobs; job < update->jobs + AT_ONCE; job++)
             if (job->target && job->target->lid == lid)
-                twill_fwupdate_sender_receive(&job->sender, server_clock_ns(), mad, sizeof mad);
+                twill_fwupdate_sender_on_mad(&job->sender, server_clock_ns(), mad, sizeof mad);
 }
 
 int inside_update(const char *const *words)
@@ -138,7 +138,7 @@ int inside_update(const char *const *words)
     update.agent = inside_open(TWILL_FWUPDATE_CLASS);
 
     while (update.finished < count) {
-        uint64_t now_ns = server_clock_ns(), deadline_ns = TWILL_FWUPDATE_NEVER;
+        uint64_t now_ns = server_clock_ns(), deadline_ns = TWILL_NEVER_NS;
         double done = (double)update.finished;
         for (struct job *job = update.jobs; job < update.jobs + AT_ONCE; job++) {
             if (!job->target && started < count) {

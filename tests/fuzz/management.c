@@ -80,7 +80,7 @@ static void fuzz_sma(bool is_switch)
         bool represses = mad[3] == TWILL_MAD_TRAP_REPRESS;
         struct twill_sma_result result =
             local ? twill_sma_submit(&sma, now_ns, mad, length, port, dlid)
-                  : twill_sma_receive(&sma, now_ns, mad, length, (struct twill_sma_address){port, 7, dlid});
+                  : twill_sma_on_mad(&sma, now_ns, mad, length, (struct twill_sma_address){port, 7, dlid});
         check_result(&sma, result);
         assert(!result.change || sma.counters.answered == counted.answered + 1);
         if (!result.change && !represses) { /* a key's violations and lease are kept with the ports */
@@ -112,7 +112,7 @@ static void fuzz_pma(bool is_switch)
         size_t length = garble();
         bool sets = mad[3] == TWILL_MAD_SET;
         memcpy(before, counters, bytes);
-        bool answered = twill_pma_receive(&pma, mad, length, take());
+        bool answered = twill_pma_on_mad(&pma, mad, length, take());
         assert((answered && sets && !mad[5]) || !memcmp(before, counters, bytes));
     }
     free(counters);
@@ -135,14 +135,14 @@ static void fuzz_fwupdate(void)
         }
         uint64_t deadline_ns = twill_fwupdate_sender_deadline_ns(&sender);
         now_ns = deadline_ns > now_ns ? deadline_ns : now_ns;
-        twill_fwupdate_sender_next(&sender, now_ns, mad);
+        twill_fwupdate_sender_next_mad(&sender, now_ns, mad);
         if (choice & 1 && choice & 2)
             board.power = 1 + take();
-        if (twill_fwupdate_device_receive(&board.device, now_ns, mad, choice & 4 ? garble() : TWILL_MAD_BYTES)) {
+        if (twill_fwupdate_device_on_mad(&board.device, now_ns, mad, choice & 4 ? garble() : TWILL_MAD_BYTES)) {
             while (!(choice & 8) && board_work(&board)) {
             }
             twill_fwupdate_device_answer(&board.device, mad);
-            twill_fwupdate_sender_receive(&sender, now_ns, mad, choice & 16 ? garble() : TWILL_MAD_BYTES);
+            twill_fwupdate_sender_on_mad(&sender, now_ns, mad, choice & 16 ? garble() : TWILL_MAD_BYTES);
         }
         assert(sender.sent_bytes <= sizeof image && board_can_boot(&board, 0) && board_can_boot(&board, 1));
         if (!board.power || (choice & 32 && twill_fwupdate_device_wants_reset(&board.device, now_ns)))

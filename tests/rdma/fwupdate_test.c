@@ -16,7 +16,7 @@ static bool slow; /* the device leaves its jobs for later */
 
 static bool serve(uint8_t *request)
 {
-    if (!twill_fwupdate_device_receive(&board.device, now_ns, request, TWILL_MAD_BYTES))
+    if (!twill_fwupdate_device_on_mad(&board.device, now_ns, request, TWILL_MAD_BYTES))
         return false;
     while (!slow && board_work(&board)) {
     }
@@ -39,8 +39,8 @@ static bool step(void)
         return false;
     uint64_t deadline_ns = twill_fwupdate_sender_deadline_ns(&sender);
     now_ns = deadline_ns > now_ns ? deadline_ns : now_ns;
-    if (twill_fwupdate_sender_next(&sender, now_ns, mad) && serve(mad))
-        CHECK(twill_fwupdate_sender_receive(&sender, now_ns, mad, sizeof mad));
+    if (twill_fwupdate_sender_next_mad(&sender, now_ns, mad) && serve(mad))
+        CHECK(twill_fwupdate_sender_on_mad(&sender, now_ns, mad, sizeof mad));
     return true;
 }
 
@@ -136,7 +136,7 @@ Test(fwupdate, the_sender_words_its_instructions_as_mstflint_does)
     start_sender(1, 1008);
     sender.config.identifier = TWILL_FWUPDATE_CABLE_IMAGE;
     int compared = 0;
-    for (; twill_fwupdate_sender_next(&sender, 0, mad); twill_fwupdate_sender_receive(&sender, 0, mad, sizeof mad)) {
+    for (; twill_fwupdate_sender_next_mad(&sender, 0, mad); twill_fwupdate_sender_on_mad(&sender, 0, mad, sizeof mad)) {
         if (mad[37] == 0x62 && mad[38] == 2 && reg[3] != 6) /* it activates cables in a way of their own */
             compared += !memcmp(mad, wanted[reg[3]], 8) && !memcmp(mad + 16, wanted[reg[3]] + 16, 68);
         CHECK(serve(mad));
@@ -226,13 +226,13 @@ Test(fwupdate, lost_late_and_repeated_requests_write_each_block_once)
         start_sender(7, IMAGE_BYTES);
         sender.config.tries = 200;
         for (; !sender.finished; now_ns += 20000000) {
-            bool fresh = twill_fwupdate_sender_next(&sender, now_ns, mad);
+            bool fresh = twill_fwupdate_sender_next_mad(&sender, now_ns, mad);
             if (fresh)
                 memcpy(pool[rng_below(&rng, 8)], mad, sizeof mad);
             else
                 memcpy(mad, pool[rng_below(&rng, 8)], sizeof mad);
             if (rng_below(&rng, 4) && serve(mad) && rng_below(&rng, 4))
-                twill_fwupdate_sender_receive(&sender, now_ns, mad, sizeof mad);
+                twill_fwupdate_sender_on_mad(&sender, now_ns, mad, sizeof mad);
             if (!rng_below(&rng, 5))
                 board_work(&board);
             CHECK(board_can_boot(&board, 0));
@@ -285,10 +285,10 @@ Test(fwupdate, a_failure_gives_its_verdict_and_frees_the_device)
 Test(fwupdate, the_sender_keeps_to_a_devices_word_and_largest_write)
 {
     CHECK(board_from_factory(&board));
-    for (start_sender(1, IMAGE_BYTES); twill_fwupdate_sender_next(&sender, 0, mad) && serve(mad);) {
+    for (start_sender(1, IMAGE_BYTES); twill_fwupdate_sender_next_mad(&sender, 0, mad) && serve(mad);) {
         if (mad[37] == 0x61 && !reg[11])
             memcpy(reg + 36, (uint8_t[]){0x40, 0, 0, 44}, 4); /* words of 16 bytes, and 44 at most */
-        twill_fwupdate_sender_receive(&sender, 0, mad, sizeof mad);
+        twill_fwupdate_sender_on_mad(&sender, 0, mad, sizeof mad);
     }
     CHECK(!sender.error && board.jobs[TWILL_FWUPDATE_WRITE_IMAGE] == IMAGE_BYTES / 32 + 1 && boots(1));
 }
@@ -298,7 +298,7 @@ Test(fwupdate, a_forced_release_needs_no_handle)
     CHECK(board_from_factory(&board));
     for (start_sender(1, IMAGE_BYTES); !sender.sent_bytes;)
         CHECK(step());
-    CHECK(twill_fwupdate_sender_next(&sender, now_ns, mad));
+    CHECK(twill_fwupdate_sender_next_mad(&sender, now_ns, mad));
     mad[37] = 0x62;
     memset(reg, 0, 32);
     reg[3] = 10;
@@ -338,7 +338,7 @@ Test(fwupdate, a_bad_request_gets_its_status_and_changes_nothing)
     while (!sender.sent_bytes)
         step();
     uint8_t block[TWILL_MAD_BYTES];
-    CHECK(twill_fwupdate_sender_next(&sender, now_ns++, block));
+    CHECK(twill_fwupdate_sender_next_mad(&sender, now_ns++, block));
     struct board before = board;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         memcpy(mad, block, sizeof mad);

@@ -118,7 +118,7 @@ RIG enum twill_qp_error try_add(struct port *port, struct twill_nic_qp *pair, en
 RIG struct twill_nic_qp *add(struct port *port, enum twill_qp_type type)
 {
     struct twill_nic_qp *pair = block(sizeof *pair);
-    CHECK(!try_add(port, pair, type, twill_nic_free_number(&port->nic)));
+    CHECK(!try_add(port, pair, type, twill_nic_unused_number(&port->nic)));
     return pair;
 }
 

@@ -56,10 +56,10 @@ Test(nic, numbers_come_in_turn_and_skip_those_in_use)
     CHECK(!twill_nic_remove(&a.nic, first) && !twill_nic_find(&a.nic, 100));
     CHECK_EQ(number_of(add(&a, TWILL_QP_RC)), 102);
     CHECK_EQ(number_of(add(&a, TWILL_QP_RC)), 100);
-    CHECK_EQ(twill_nic_free_number(&a.nic), 0);
+    CHECK_EQ(twill_nic_unused_number(&a.nic), 0);
     CHECK(!twill_nic_remove(&a.nic, second));
-    CHECK_EQ(twill_nic_free_number(&a.nic), 101);
-    CHECK_EQ(twill_nic_free_number(&a.nic), 101);
+    CHECK_EQ(twill_nic_unused_number(&a.nic), 101);
+    CHECK_EQ(twill_nic_unused_number(&a.nic), 101);
 }
 
 Test(nic, a_refused_add_or_remove_harms_no_pair)

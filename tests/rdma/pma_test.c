@@ -46,7 +46,7 @@ static void prepare(uint8_t method, uint16_t attribute, uint8_t port, uint64_t s
 
 static int answer(void)
 {
-    CHECK(twill_pma_receive(&pma, mad, sizeof mad, 2) && mad[3] & 0x80 && mad[8] == 1 && mad[15] == 8);
+    CHECK(twill_pma_on_mad(&pma, mad, sizeof mad, 2) && mad[3] & 0x80 && mad[8] == 1 && mad[15] == 8);
     return mad[4] << 8 | mad[5];
 }
 
@@ -114,9 +114,9 @@ Test(pma, bad_requests_get_their_status_or_are_counted)
     static const uint8_t spoilt[][2] = {{0, 2}, {1, 3}, {3, 0x81}, {3, 7}};
     for (size_t i = 0; i < COUNT_OF(spoilt); i++) {
         prepare(2, BASIC, 1, ~0ull);
-        CHECK(!twill_pma_receive(&pma, mad, sizeof mad - 1, 1));
+        CHECK(!twill_pma_on_mad(&pma, mad, sizeof mad - 1, 1));
         mad[spoilt[i][0]] = spoilt[i][1];
-        CHECK(!twill_pma_receive(&pma, mad, sizeof mad, 1));
+        CHECK(!twill_pma_on_mad(&pma, mad, sizeof mad, 1));
     }
     CHECK(pma.counters.refused == 5 && pma.counters.malformed == 8 &&
           !memcmp((char *)before, (char *)ports, sizeof ports));

@@ -90,7 +90,7 @@ static inline struct twill_sma_result follow(int node, struct twill_sma_result r
         CHECKF(far && hops < 200, "node %d sent by port %d", node, result.address.port);
         node = far->node;
         result.address.port = far->port;
-        result = twill_sma_receive(&world.nodes[node], now_ns, mad, sizeof mad, result.address);
+        result = twill_sma_on_mad(&world.nodes[node], now_ns, mad, sizeof mad, result.address);
         changed = result.change ? result : changed;
     }
     last_node = node;

@@ -36,13 +36,13 @@ Test(sma_routes, the_paths_of_a_captured_exchange)
     }
     twill_sma_set_manager(&sma[1], second_in, true);
     struct twill_sma_address at = {first_in, PERMISSIVE, PERMISSIVE};
-    CHECK_EQ(twill_sma_receive(&sma[0], 0, mad, sizeof mad, at).address.port, first_out);
+    CHECK_EQ(twill_sma_on_mad(&sma[0], 0, mad, sizeof mad, at).address.port, first_out);
     at.port = second_in;
-    CHECK_EQ(twill_sma_receive(&sma[1], 0, mad, sizeof mad, at).action, TWILL_SMA_DELIVER);
+    CHECK_EQ(twill_sma_on_mad(&sma[1], 0, mad, sizeof mad, at).action, TWILL_SMA_DELIVER);
     twill_mad_answer(mad, 0);
     CHECK_EQ(twill_sma_submit(&sma[1], 0, mad, sizeof mad, second_in, PERMISSIVE).action, TWILL_SMA_SEND);
     at.port = first_out;
-    CHECK_EQ(twill_sma_receive(&sma[0], 0, mad, sizeof mad, at).address.port, first_in);
+    CHECK_EQ(twill_sma_on_mad(&sma[0], 0, mad, sizeof mad, at).address.port, first_in);
     CHECK(!memcmp(mad, answer, 24) && !memcmp(mad + 128, answer + 128, 3) && !memcmp(mad + 193, answer + 193, 2));
 }
 
@@ -91,7 +91,7 @@ Test(sma_routes, what_cannot_travel_is_counted_and_changes_nothing)
         if (i < COUNT_OF(spoilt))
             mad[spoilt[i][0]] = spoilt[i][1];
         struct twill_sma_address from = {1, PERMISSIVE, PERMISSIVE};
-        CHECK(!twill_sma_receive(&world.nodes[1], 0, mad, sizeof mad - (i == COUNT_OF(spoilt)), from).action);
+        CHECK(!twill_sma_on_mad(&world.nodes[1], 0, mad, sizeof mad - (i == COUNT_OF(spoilt)), from).action);
         CHECK_EQ(COUNTED(1, malformed), i + 1);
     }
     CHECK(unchanged_since(&before));
@@ -198,9 +198,9 @@ Test(sma_routes, a_trap_repeats_until_its_own_repress_comes)
 {
     power_on();
     struct twill_sma *sma = &world.nodes[2];
-    CHECK(twill_sma_deadline_ns(sma) == TWILL_SMA_NEVER && !next_trap(2));
+    CHECK(twill_sma_deadline_ns(sma) == TWILL_NEVER_NS && !next_trap(2));
     give_lids();
-    CHECK(twill_sma_deadline_ns(sma) == TWILL_SMA_NEVER && !ask(1, 2, 0x12, 0) && !get(93, 1));
+    CHECK(twill_sma_deadline_ns(sma) == TWILL_NEVER_NS && !ask(1, 2, 0x12, 0) && !get(93, 1));
     CHECK(twill_sma_on_link_down(sma, 17) && twill_sma_deadline_ns(sma) <= now_ns);
     CHECK(!ask(1, 2, 0x12, 0) && get(93, 1));
     CHECK(next_trap(2) == 128 && get(1, 7) == 1 && get(80, 16) == 48);
@@ -215,7 +215,7 @@ Test(sma_routes, a_trap_repeats_until_its_own_repress_comes)
     repress(2);
     CHECK(next_trap(2) == 128 && twill_mad_get_bits(mad, 64, 64) != id); /* for the link that came up meanwhile */
     repress(2);
-    CHECK_EQ(twill_sma_deadline_ns(sma), TWILL_SMA_NEVER);
+    CHECK_EQ(twill_sma_deadline_ns(sma), TWILL_NEVER_NS);
 }
 
 Test(sma_routes, traps_for_capabilities_descriptions_and_keys)
@@ -238,10 +238,10 @@ Test(sma_routes, traps_for_capabilities_descriptions_and_keys)
     CHECK(submit(64) == NO_ANSWER && next_trap(3) == 256 && get(1, 7) == 2 && get(96, 16) == 16);
     CHECK(get(128, 8) == 2 && get(144, 16) == 0x16 && get(160, 32) == 0x01020304 && get(192, 64) == 0x99);
     repress(3);
-    CHECK(twill_sma_deadline_ns(sma) > now_ns && twill_sma_deadline_ns(sma) != TWILL_SMA_NEVER);
+    CHECK(twill_sma_deadline_ns(sma) > now_ns && twill_sma_deadline_ns(sma) != TWILL_NEVER_NS);
     now_ns = twill_sma_deadline_ns(sma);
     key = 0x1122334455667788;
     CHECK_EQ(next_trap(3), 256);
     repress(3);
-    CHECK_EQ(twill_sma_deadline_ns(sma), TWILL_SMA_NEVER);
+    CHECK_EQ(twill_sma_deadline_ns(sma), TWILL_NEVER_NS);
 }

@@ -56,7 +56,7 @@ Test(sma, a_bad_config_leaves_a_node_that_drops_everything)
     REFUSES(1, multicast_lids, 48, TABLES);
     CHECK_EQ(ask(1, 0, 0x11, 0), NO_ANSWER);
     CHECK_EQ(twill_sma_on_link_up(&world.nodes[0], 1, TWILL_SMA_4X, TWILL_SMA_SDR), TWILL_SMA_ERR_PORTS);
-    CHECK_EQ(twill_sma_deadline_ns(&world.nodes[0]), TWILL_SMA_NEVER);
+    CHECK_EQ(twill_sma_deadline_ns(&world.nodes[0]), TWILL_NEVER_NS);
 }
 
 Test(sma, nodes_say_who_they_are_and_by_which_port_they_were_asked)

@@ -17,8 +17,8 @@
  *         return 1;
  *
  *     uint8_t mad[TWILL_MAD_BYTES];
- *     while (twill_fwupdate_sender_next(&sender, 0, mad) &&
- *            twill_fwupdate_device_receive(&device, 0, mad, sizeof mad)) {
+ *     while (twill_fwupdate_sender_next_mad(&sender, 0, mad) &&
+ *            twill_fwupdate_device_on_mad(&device, 0, mad, sizeof mad)) {
  *         for (struct twill_fwupdate_job job; twill_fwupdate_device_job(&device, &job);) {
  *             if (job.kind == TWILL_FWUPDATE_ERASE_RECORD)
  *                 memset(records[job.bank], 0xff, job.bytes);
@@ -29,7 +29,7 @@
  *             twill_fwupdate_device_job_done(&device, TWILL_FWUPDATE_OK, 2);   // a real VERIFY checks a signature
  *         }
  *         twill_fwupdate_device_answer(&device, mad);
- *         twill_fwupdate_sender_receive(&sender, 0, mad, sizeof mad);
+ *         twill_fwupdate_sender_on_mad(&sender, 0, mad, sizeof mad);
  *     }
  *     struct twill_fwupdate_image next = twill_fwupdate_choose_image(records[0], records[1]);
  *     assert(sender.finished && !sender.error && next.version == 2 && !memcmp(images[next.bank], "new code", 8));

@@ -95,8 +95,8 @@ TWILL_API enum twill_fwupdate_error twill_fwupdate_device_init(struct twill_fwup
 /* Takes a MAD of any content. True: it has an answer. Then do the jobs, or start them; call
  * twill_fwupdate_device_answer on the same MAD; and send it back. A repeated request is answered as the first was, and
  * makes no job. O(1). */
-TWILL_API bool twill_fwupdate_device_receive(struct twill_fwupdate_device *device, uint64_t now_ns, uint8_t *mad,
-                                             size_t bytes);
+TWILL_API bool twill_fwupdate_device_on_mad(struct twill_fwupdate_device *device, uint64_t now_ns, uint8_t *mad,
+                                            size_t bytes);
 /* Completes the answer with the state that the jobs have reached. mstflint does not wait for a VERIFY: finish that one
  * first if it is to be the sender. */
 TWILL_API void twill_fwupdate_device_answer(const struct twill_fwupdate_device *device, uint8_t mad[TWILL_MAD_BYTES]);
@@ -543,8 +543,8 @@ TWILL_PRIVATE uint16_t twill_fwupdate_get_(const struct twill_fwupdate_device *d
     return TWILL_MAD_STATUS_OK;
 }
 
-TWILL_API bool twill_fwupdate_device_receive(struct twill_fwupdate_device *device, uint64_t now_ns, uint8_t *mad,
-                                             size_t bytes)
+TWILL_API bool twill_fwupdate_device_on_mad(struct twill_fwupdate_device *device, uint64_t now_ns, uint8_t *mad,
+                                            size_t bytes)
 {
     struct twill_mad_header header;
     if (twill_mad_parse(&header, mad, bytes) || header.management_class != TWILL_FWUPDATE_CLASS ||

@@ -50,12 +50,12 @@ TWILL_API enum twill_fwupdate_error twill_fwupdate_sender_init(struct twill_fwup
                                                                struct twill_fwupdate_sender_config config);
 
 /* True: send this MAD to the device's QP 1. Call it after each answer, and at the deadline. */
-TWILL_API bool twill_fwupdate_sender_next(struct twill_fwupdate_sender *sender, uint64_t now_ns,
-                                          uint8_t mad[TWILL_MAD_BYTES]);
+TWILL_API bool twill_fwupdate_sender_next_mad(struct twill_fwupdate_sender *sender, uint64_t now_ns,
+                                              uint8_t mad[TWILL_MAD_BYTES]);
 /* Takes a MAD of any content. False if it is not the awaited answer, and then nothing changes. */
-TWILL_API bool twill_fwupdate_sender_receive(struct twill_fwupdate_sender *sender, uint64_t now_ns, const uint8_t *mad,
-                                             size_t bytes);
-/* It may be in the past. TWILL_FWUPDATE_NEVER once finished. */
+TWILL_API bool twill_fwupdate_sender_on_mad(struct twill_fwupdate_sender *sender, uint64_t now_ns, const uint8_t *mad,
+                                            size_t bytes);
+/* It may be in the past. TWILL_NEVER_NS once finished. */
 TWILL_API uint64_t twill_fwupdate_sender_deadline_ns(const struct twill_fwupdate_sender *sender);
 
 /* ---- Implementation ---- */
@@ -115,14 +115,14 @@ TWILL_API enum twill_fwupdate_error twill_fwupdate_sender_init(struct twill_fwup
     __builtin_memset(sender, 0, sizeof *sender);
     sender->config = config;
     sender->id_ = config.first_id;
-    sender->step_start_ns_ = TWILL_FWUPDATE_NEVER;
+    sender->step_start_ns_ = TWILL_NEVER_NS;
     sender->finished = !config.image != !config.image_bytes || !config.tries || !config.timeout_ns || !config.poll_ns;
     return sender->error = sender->finished ? TWILL_FWUPDATE_ERR_CONFIG : TWILL_FWUPDATE_OK;
 }
 
 TWILL_API uint64_t twill_fwupdate_sender_deadline_ns(const struct twill_fwupdate_sender *sender)
 {
-    return sender->finished ? TWILL_FWUPDATE_NEVER : sender->due_ns_;
+    return sender->finished ? TWILL_NEVER_NS : sender->due_ns_;
 }
 
 TWILL_PRIVATE uint32_t twill_fwupdate_next_block_bytes_(const struct twill_fwupdate_sender *sender)
@@ -161,8 +161,8 @@ TWILL_PRIVATE unsigned twill_fwupdate_fill_(const struct twill_fwupdate_sender *
     return 148;
 }
 
-TWILL_API bool twill_fwupdate_sender_next(struct twill_fwupdate_sender *sender, uint64_t now_ns,
-                                          uint8_t mad[TWILL_MAD_BYTES])
+TWILL_API bool twill_fwupdate_sender_next_mad(struct twill_fwupdate_sender *sender, uint64_t now_ns,
+                                              uint8_t mad[TWILL_MAD_BYTES])
 {
     if (sender->finished || now_ns < sender->due_ns_)
         return false;
@@ -174,7 +174,7 @@ TWILL_API bool twill_fwupdate_sender_next(struct twill_fwupdate_sender *sender, 
     }
     sender->tries_++;
     sender->due_ns_ = now_ns + sender->config.timeout_ns;
-    if (sender->step_start_ns_ == TWILL_FWUPDATE_NEVER)
+    if (sender->step_start_ns_ == TWILL_NEVER_NS)
         sender->step_start_ns_ = now_ns;
 
     struct twill_mad_header header =
@@ -198,7 +198,7 @@ TWILL_PRIVATE void twill_fwupdate_go_(struct twill_fwupdate_sender *sender, unsi
 {
     sender->step_ = (uint8_t)step;
     sender->polls_ = false;
-    sender->step_start_ns_ = TWILL_FWUPDATE_NEVER;
+    sender->step_start_ns_ = TWILL_NEVER_NS;
 }
 
 /* Takes the next step towards an unlocked device, or finishes if this sender has no lock. */
@@ -289,8 +289,8 @@ TWILL_PRIVATE void twill_fwupdate_on_control_(struct twill_fwupdate_sender *send
     }
 }
 
-TWILL_API bool twill_fwupdate_sender_receive(struct twill_fwupdate_sender *sender, uint64_t now_ns, const uint8_t *mad,
-                                             size_t bytes)
+TWILL_API bool twill_fwupdate_sender_on_mad(struct twill_fwupdate_sender *sender, uint64_t now_ns, const uint8_t *mad,
+                                            size_t bytes)
 {
     struct twill_mad_header header;
     uint16_t number = twill_fwupdate_plan_of_(sender).number;

@@ -12,9 +12,18 @@
 #error "twill: fwupdate_wire.h 0.2 is mixed with a file of another release"
 #endif
 
+/* shared: the deadline of something that waits for nothing */
+#ifndef TWILL_NEVER_NS
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
+#endif
+/* end shared */
+
 #define TWILL_FWUPDATE_CLASS 0x0a /* the management class, on QP 1 */
 #define TWILL_FWUPDATE_BLOCK_BYTES 128
-#define TWILL_FWUPDATE_NEVER 0xffffffffffffffffull
 
 /* What a component is. */
 #define TWILL_FWUPDATE_BOOT_IMAGE 0x01

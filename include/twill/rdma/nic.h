@@ -67,7 +67,7 @@ TWILL_API enum twill_qp_error twill_nic_init(struct twill_nic *nic, void *memory
 
 /* A number that no queue pair of the port has, or 0 if there is none. Numbers come in turn, so that late packets for a
  * removed queue pair find no new one. */
-TWILL_API uint32_t twill_nic_free_number(struct twill_nic *nic);
+TWILL_API uint32_t twill_nic_unused_number(struct twill_nic *nic);
 
 /* Makes a queue pair in Reset, in twill_qp_size(config.qp) bytes. Fails as twill_qp_init() does, or with ERR_EXISTS or
  * ERR_FULL. */
@@ -232,7 +232,7 @@ TWILL_API struct twill_nic_qp *twill_nic_find(const struct twill_nic *nic, uint3
     return (struct twill_nic_qp *)(void *)twill_qp_table_find(&nic->table_, number); /* `qp` is its first field */
 }
 
-TWILL_API uint32_t twill_nic_free_number(struct twill_nic *nic)
+TWILL_API uint32_t twill_nic_unused_number(struct twill_nic *nic)
 {
     for (uint32_t tried = 0; tried <= nic->last_number_ - nic->first_number_; tried++) {
         uint32_t number = nic->next_number_;

@@ -17,7 +17,7 @@
 struct twill_nic_config {
     uint32_t capacity;        /* queue pairs: a power of two */
     uint32_t max_attachments; /* of one queue pair to one multicast group */
-    uint32_t first_number;    /* twill_nic_free_number() gives numbers from here on; 0 means 2 */
+    uint32_t first_number;    /* twill_nic_unused_number() gives numbers from here on; 0 means 2 */
     uint32_t last_number;     /* up to here; 0 means TWILL_QP_MULTICAST - 1 */
     uint32_t turn_bytes;      /* what one sender may send before the next has its turn: 64 to 2^30; 0 means 16 KiB */
 

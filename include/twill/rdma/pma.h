@@ -19,7 +19,7 @@
  *     if (twill_mad_port_counters_build(mad, &header, &fields))
  *         return 1;
  *
- *     bool answered = twill_pma_receive(&pma, mad, sizeof mad, 1);
+ *     bool answered = twill_pma_on_mad(&pma, mad, sizeof mad, 1);
  *     if (!answered || twill_mad_port_counters_parse(&fields, mad, sizeof mad))
  *         return 1;
  *     assert(fields.qp1_dropped == 3);
@@ -83,7 +83,7 @@ TWILL_API enum twill_pma_error twill_pma_init(struct twill_pma *pma, struct twil
 
 /* Takes a MAD, of any content, that came to QP 1 by `port`, which is what an adapter takes port 0 to mean. True: the
  * MAD is now the answer, to be sent back. O(ports) for all ports, and otherwise O(1). */
-TWILL_API bool twill_pma_receive(struct twill_pma *pma, uint8_t *mad, size_t bytes, uint8_t port);
+TWILL_API bool twill_pma_on_mad(struct twill_pma *pma, uint8_t *mad, size_t bytes, uint8_t port);
 
 /* For a monitor: the fields of a parsed answer as such an array, and so as a sample for portstats.h. */
 TWILL_API void twill_pma_sample(uint64_t values[TWILL_PMA_COUNTERS], const struct twill_mad_port_counters *fields);
@@ -211,7 +211,7 @@ TWILL_PRIVATE uint16_t twill_pma_port_counters_(const struct twill_pma_config *c
     return TWILL_MAD_STATUS_OK;
 }
 
-TWILL_API bool twill_pma_receive(struct twill_pma *pma, uint8_t *mad, size_t bytes, uint8_t port)
+TWILL_API bool twill_pma_on_mad(struct twill_pma *pma, uint8_t *mad, size_t bytes, uint8_t port)
 {
     struct twill_mad_header header;
     if (twill_mad_parse(&header, mad, bytes) || header.management_class != TWILL_MAD_CLASS_PERFORMANCE ||

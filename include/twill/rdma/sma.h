@@ -20,7 +20,7 @@
  *     twill_mad_build(mad, &header);
  *     struct twill_sma_address from = {.port = 1, .slid = 5, .dlid = TWILL_SMA_PERMISSIVE_LID};
  *
- *     struct twill_sma_result result = twill_sma_receive(&sma, 0, mad, sizeof mad, from);
+ *     struct twill_sma_result result = twill_sma_on_mad(&sma, 0, mad, sizeof mad, from);
  *     assert(result.action == TWILL_SMA_SEND && result.address.port == 1 && result.address.dlid == 5);
  *     assert(twill_mad_get_bits(mad + 64, 96, 64) == config.node_guid);
  *
@@ -67,8 +67,8 @@ TWILL_API enum twill_sma_error twill_sma_init(struct twill_sma *sma, void *memor
 
 /* Takes an SMP from the wire, of any content, whether it is for this node or passes through. O(1), except for the
  * first Set of a distant block of a forwarding table, which clears those before it. */
-TWILL_API struct twill_sma_result twill_sma_receive(struct twill_sma *sma, uint64_t now_ns, uint8_t *mad, size_t bytes,
-                                                    struct twill_sma_address from);
+TWILL_API struct twill_sma_result twill_sma_on_mad(struct twill_sma *sma, uint64_t now_ns, uint8_t *mad, size_t bytes,
+                                                   struct twill_sma_address from);
 
 /* Takes an SMP that software on an end port sends: a manager's or a tool's request, or an answer to one that was
  * delivered. `dlid` is ignored where the path starts with a directed part. */
@@ -79,7 +79,7 @@ TWILL_API struct twill_sma_result twill_sma_submit(struct twill_sma *sma, uint64
  * each SubnetTimeout until the manager represses it, and waits while the port knows no manager. O(end ports). */
 TWILL_API struct twill_sma_result twill_sma_next_trap(struct twill_sma *sma, uint64_t now_ns,
                                                       uint8_t mad[TWILL_MAD_BYTES]);
-/* When to call that next, which may be in the past; or TWILL_SMA_NEVER. Any call that changes the node may move it. */
+/* When to call that next, which may be in the past; or TWILL_NEVER_NS. Any call that changes the node may move it. */
 TWILL_API uint64_t twill_sma_deadline_ns(const struct twill_sma *sma);
 
 /* -- What the node's other parts report -- */
@@ -267,7 +267,7 @@ TWILL_PRIVATE void twill_sma_init_port_(struct twill_sma *sma, uint8_t number, c
 {
     const struct twill_sma_config *config = &sma->config;
     struct twill_sma_port_ *port = twill_sma_port_at_(sma, number);
-    port->lease_end_ns = TWILL_SMA_NEVER;
+    port->lease_end_ns = TWILL_NEVER_NS;
     port->guid = config->is_switch ? config->node_guid
                  : port_guids      ? port_guids[number - 1]
                                    : config->node_guid + number;
@@ -566,13 +566,13 @@ enum twill_sma_right_ {
 TWILL_PRIVATE enum twill_sma_right_ twill_sma_check_key_(struct twill_sma_port_ *end, uint64_t now_ns,
                                                          const uint8_t *mad, uint16_t slid)
 {
-    if (now_ns >= end->lease_end_ns && end->lease_end_ns != TWILL_SMA_NEVER) {
+    if (now_ns >= end->lease_end_ns && end->lease_end_ns != TWILL_NEVER_NS) {
         twill_sma_set_(end->info, TWILL_SMA_PROTECTION_, 0);
-        end->lease_end_ns = TWILL_SMA_NEVER;
+        end->lease_end_ns = TWILL_NEVER_NS;
     }
     uint64_t key = twill_mad_get_bits(end->info, 0, 64);
     if (!key || key == twill_mad_get_bits(mad + TWILL_SMA_KEY_AT_, 0, 64)) {
-        end->lease_end_ns = TWILL_SMA_NEVER;
+        end->lease_end_ns = TWILL_NEVER_NS;
         return TWILL_SMA_GRANTED_;
     }
     uint32_t protection = twill_sma_get_(end->info, TWILL_SMA_PROTECTION_);
@@ -581,7 +581,7 @@ TWILL_PRIVATE enum twill_sma_right_ twill_sma_check_key_(struct twill_sma_port_ 
 
     twill_sma_count_violation_(end->info, TWILL_SMA_KEY_VIOLATIONS_);
     uint64_t lease_ns = twill_sma_get_(end->info, TWILL_SMA_LEASE_SECONDS_) * (uint64_t)1000000000;
-    if (lease_ns && end->lease_end_ns == TWILL_SMA_NEVER)
+    if (lease_ns && end->lease_end_ns == TWILL_NEVER_NS)
         end->lease_end_ns = now_ns + lease_ns;
     /* While one report is under way, more are only counted: a manager with the wrong key would answer each with a
      * TrapRepress that draws the next. */
@@ -806,8 +806,8 @@ TWILL_PRIVATE struct twill_sma_result twill_sma_finish_(struct twill_sma *sma, u
     return smp->result;
 }
 
-TWILL_API struct twill_sma_result twill_sma_receive(struct twill_sma *sma, uint64_t now_ns, uint8_t *mad, size_t bytes,
-                                                    struct twill_sma_address from)
+TWILL_API struct twill_sma_result twill_sma_on_mad(struct twill_sma *sma, uint64_t now_ns, uint8_t *mad, size_t bytes,
+                                                   struct twill_sma_address from)
 {
     struct twill_sma_smp_ smp;
     if (!twill_sma_admit_(sma, &smp, mad, bytes, from))
@@ -842,13 +842,13 @@ TWILL_API struct twill_sma_result twill_sma_submit(struct twill_sma *sma, uint64
 TWILL_PRIVATE uint64_t twill_sma_trap_due_ns_(const struct twill_sma_port_ *end)
 {
     if (!(end->sent_trap | end->waiting_traps) || !twill_sma_get_(end->info, TWILL_SMA_SM_LID_))
-        return TWILL_SMA_NEVER;
+        return TWILL_NEVER_NS;
     return end->sent_trap ? end->trap_due_ns : 0;
 }
 
 TWILL_API uint64_t twill_sma_deadline_ns(const struct twill_sma *sma)
 {
-    uint64_t deadline_ns = TWILL_SMA_NEVER;
+    uint64_t deadline_ns = TWILL_NEVER_NS;
     for (unsigned i = 0; i < twill_sma_end_ports_(sma); i++) {
         uint64_t due_ns = twill_sma_trap_due_ns_(&sma->ports_[i]);
         deadline_ns = due_ns < deadline_ns ? due_ns : deadline_ns;
@@ -898,7 +898,7 @@ TWILL_API struct twill_sma_result twill_sma_next_trap(struct twill_sma *sma, uin
     for (unsigned i = 0; i < twill_sma_end_ports_(sma) && smp.result.action == TWILL_SMA_DROP; i++) {
         struct twill_sma_port_ *end = &sma->ports_[i];
         uint64_t due_ns = twill_sma_trap_due_ns_(end);
-        if (due_ns == TWILL_SMA_NEVER || now_ns < due_ns)
+        if (due_ns == TWILL_NEVER_NS || now_ns < due_ns)
             continue;
         if (!end->sent_trap) {
             end->sent_trap = (uint8_t)(end->waiting_traps & -end->waiting_traps);

@@ -191,7 +191,7 @@ TWILL_PRIVATE bool twill_sma_set_port_(struct twill_sma *sma, const struct twill
     if (state > TWILL_SMA_INIT)
         port->state_id = request->id;
     if (!twill_mad_get_bits(draft, 0, 64) || !twill_sma_get_(draft, TWILL_SMA_LEASE_SECONDS_))
-        port->lease_end_ns = TWILL_SMA_NEVER;
+        port->lease_end_ns = TWILL_NEVER_NS;
     request->result->change = falls && number ? TWILL_SMA_CHANGED_LINK : TWILL_SMA_CHANGED_PORT;
     request->result->changed_port = number;
     request->result->reregister = is_end && twill_sma_get_(set, TWILL_SMA_REREGISTER_);

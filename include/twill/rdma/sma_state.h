@@ -12,11 +12,20 @@
 #error "twill: sma_state.h 0.2 is mixed with a file of another release"
 #endif
 
+/* shared: the deadline of something that waits for nothing */
+#ifndef TWILL_NEVER_NS
+#if defined(__KERNEL__) || defined(__APPLE__) || defined(__OpenBSD__) /* the literal that is a uint64_t there */
+#define TWILL_NEVER_NS 0xffffffffffffffffull
+#else
+#define TWILL_NEVER_NS 0xffffffffffffffffu
+#endif
+#endif
+/* end shared */
+
 #define TWILL_SMA_MAX_PORTS 254
 #define TWILL_SMA_NO_PORT 255
 #define TWILL_SMA_FIRST_MULTICAST_LID 0xc000 /* a local identifier (LID) from 1 to just below this is a port's */
 #define TWILL_SMA_PERMISSIVE_LID 0xffff      /* "whoever is at the end of this cable" */
-#define TWILL_SMA_NEVER 0xffffffffffffffffull
 
 enum twill_sma_error {
     TWILL_SMA_OK = 0,

@@ -19,8 +19,8 @@ static int known_fwupdate(void *scratch)
 
     KNOWN(!twill_fwupdate_device_init(&s->device, config));
     KNOWN(!twill_fwupdate_sender_init(&s->sender, twill_fwupdate_sender_config_default(s->image, sizeof s->image)));
-    while (twill_fwupdate_sender_next(&s->sender, 0, s->mad)) {
-        KNOWN(twill_fwupdate_device_receive(&s->device, 0, s->mad, TWILL_MAD_BYTES));
+    while (twill_fwupdate_sender_next_mad(&s->sender, 0, s->mad)) {
+        KNOWN(twill_fwupdate_device_on_mad(&s->device, 0, s->mad, TWILL_MAD_BYTES));
         for (; twill_fwupdate_device_job(&s->device, &job);
              twill_fwupdate_device_job_done(&s->device, TWILL_FWUPDATE_OK, 5)) {
             if (job.kind == TWILL_FWUPDATE_WRITE_IMAGE)
@@ -29,7 +29,7 @@ static int known_fwupdate(void *scratch)
                 __builtin_memcpy(s->records[job.bank], job.data, (size_t)job.bytes);
         }
         twill_fwupdate_device_answer(&s->device, s->mad);
-        KNOWN(twill_fwupdate_sender_receive(&s->sender, 0, s->mad, TWILL_MAD_BYTES));
+        KNOWN(twill_fwupdate_sender_on_mad(&s->sender, 0, s->mad, TWILL_MAD_BYTES));
     }
     KNOWN(s->sender.finished && !s->sender.error && digest == known_digest_bytes(KNOWN_DIGEST_START, s->image, 255));
     KNOWN(!__builtin_memcmp(s->records[1], "twfw\0\0\0\2\0\0\0\xff\0\0\0\5\x5d\xd1\xc4\xbb", 20));

@@ -30,7 +30,7 @@ static int known_nic_open(struct known_nic_scratch *s)
     KNOWN(!twill_nic_cq_init(&s->cq, s->cq_memory, sizeof s->cq_memory, cq));
     s->route = twill_packet_route_ipv4(0xc0000201, 0xc0000201);
     for (i = 0; i < 3; i++) {
-        uint32_t number = twill_nic_free_number(&s->nic);
+        uint32_t number = twill_nic_unused_number(&s->nic);
         struct twill_nic_qp_config config = {
             {TWILL_QP_RC, number, 0, &s->regions, NULL, NULL, NULL, 1, 0, 1, 0, true}, &s->cq, &s->cq, NULL, false};
         s->attributes = twill_qp_attributes_default(&s->route, number);

@@ -16,7 +16,7 @@ static int known_pma(void *scratch)
     twill_mad_build(mad, &header);
     mad[65] = TWILL_PMA_ALL_PORTS;
     mad[70] = 0x10; /* clears XmitWait */
-    KNOWN(twill_pma_receive(&pma, mad, 256, 1) && !__builtin_memcmp(mad + 72, "\2\4\6\x08\x0a\x0c\x0e\x2e", 8));
+    KNOWN(twill_pma_on_mad(&pma, mad, 256, 1) && !__builtin_memcmp(mad + 72, "\2\4\6\x08\x0a\x0c\x0e\x2e", 8));
     KNOWN(!counters[16] && !counters[38] && counters[17] && !mad[239] && mad[247] == 0x38);
     return 0;
 }

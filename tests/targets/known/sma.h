@@ -18,15 +18,15 @@ static int known_sma(void *scratch)
     twill_mad_build(mad, &header);
     __builtin_memset(mad + 32, 0xff, 4);
     mad[65] = 4;
-    KNOWN(twill_sma_receive(&sma, 0, mad, 256, from).first_lid == 128 && mad[4] == 0x80 && mad[193] == 3);
+    KNOWN(twill_sma_on_mad(&sma, 0, mad, 256, from).first_lid == 128 && mad[4] == 0x80 && mad[193] == 3);
     __builtin_memcpy(mad + 3, "\2\0\0\1", 4);
     mad[17] = TWILL_SMA_SWITCH_INFO;
     mad[71] = 200;
-    KNOWN(twill_sma_receive(&sma, 0, mad, 256, from).address.port == 3 && !mad[5] && twill_sma_forward(&sma, 129) == 4);
+    KNOWN(twill_sma_on_mad(&sma, 0, mad, 256, from).address.port == 3 && !mad[5] && twill_sma_forward(&sma, 129) == 4);
     __builtin_memcpy(mad + 3, "\1\0\0\1", 4);
     mad[17] = TWILL_SMA_PORT_INFO;
     mad[23] = 0;
-    KNOWN(twill_sma_receive(&sma, 0, mad, 256, from).action == TWILL_SMA_SEND);
+    KNOWN(twill_sma_on_mad(&sma, 0, mad, 256, from).action == TWILL_SMA_SEND);
     KNOWN(!__builtin_memcmp(mad + 84, "\x44\x40\x48\x48\0\0\0\0\3\3\3\2\x74\x52\0\x47\x50\x40\0\x08\x08\x05", 22));
     return 0;
 }
