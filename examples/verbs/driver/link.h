@@ -23,8 +23,9 @@ struct parcel {
 };
 STAILQ_HEAD(parcels, parcel);
 
-/* From malloc; null if there is no memory. */
+/* Null if there is no memory. Plain free() will do too. */
 struct parcel *parcel_of(uint32_t slot, const void *frame, size_t bytes);
+void parcel_free(struct parcel *parcel);
 void parcels_free(struct parcels *parcels);
 
 /* -- packets.c, called by the links -- */

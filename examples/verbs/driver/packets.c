@@ -11,7 +11,7 @@
 #define GRACE_NS (5 * SECOND_NS) /* from a peer's death to the failure of queue pairs that have not noticed it */
 
 enum {
-    BATCH_PACKETS = 256 /* and then the lock is let go */
+    BATCH_PACKETS = 64 /* and then the lock is let go */
 };
 
 static uint64_t give_up_ns = TWILL_NEVER_NS; /* the earliest of all pairs */

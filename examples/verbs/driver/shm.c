@@ -1,6 +1,4 @@
 /* Frames through the rings of cable.h. */
-#include <stdlib.h>
-
 #include "cable.h"
 
 #define CELLS_FOR(bytes) (uint32_t)(((bytes) + sizeof(struct cell) - 1) / sizeof(struct cell))
@@ -144,7 +142,7 @@ static void unblock(struct peer *peer)
             return;
         STAILQ_REMOVE_HEAD(&peer->backlog, link);
         peer->backlog_count--;
-        free(parcel);
+        parcel_free(parcel);
     }
     peer->is_blocked = false;
     twill_nic_admit(&port.nic, &peer->gate, SIZE_MAX);

@@ -9,12 +9,15 @@
 #define LEAD_NS 200000u     /* of packets in the bottleneck's queue, so that it stays busy while the sender sleeps */
 
 enum {
+    SHORT_BYTES = 2048,
+    MAX_SPARES = 1024,
     MAX_FLIGHT_BYTES = 32 << 20,
     ETHERNET_BYTES = 38 /* header, FCS, preamble and gap */
 };
 
 static struct parcels flight = STAILQ_HEAD_INITIALIZER(flight);
-static size_t flight_bytes;
+static struct parcels spares = STAILQ_HEAD_INITIALIZER(spares);
+static size_t flight_bytes, flight_limit_bytes, spare_count;
 static struct parcel *overtaken;
 static struct rng rng;
 static struct twill_ecn_config ecn;
@@ -24,12 +27,27 @@ static uint64_t busy_until_ps, epoch_ns; /* of the bottleneck, counted from the 
 
 struct parcel *parcel_of(uint32_t slot, const void *frame, size_t bytes)
 {
-    struct parcel *parcel = malloc(sizeof *parcel + bytes);
+    struct parcel *parcel = bytes > SHORT_BYTES ? STAILQ_FIRST(&spares) : NULL;
     if (parcel) {
-        *parcel = (struct parcel){.slot = slot, .bytes = (uint32_t)bytes};
-        memcpy(parcel->frame, frame, bytes);
+        STAILQ_REMOVE_HEAD(&spares, link);
+        spare_count--;
+    } else if (!(parcel = malloc(sizeof *parcel + (bytes > SHORT_BYTES ? TWILL_PACKET_MAX_BYTES : bytes)))) {
+        return NULL;
     }
+    *parcel = (struct parcel){.slot = slot, .bytes = (uint32_t)bytes};
+    memcpy(parcel->frame, frame, bytes);
     return parcel;
+}
+
+/* Long ones are kept: free() would hand their pages back to the kernel after every burst. */
+void parcel_free(struct parcel *parcel)
+{
+    if (parcel->bytes <= SHORT_BYTES || spare_count == MAX_SPARES) {
+        free(parcel);
+        return;
+    }
+    STAILQ_INSERT_HEAD(&spares, parcel, link);
+    spare_count++;
 }
 
 void parcels_free(struct parcels *parcels)
@@ -51,6 +69,9 @@ void wire_open(const struct twill_ecn_config *marking)
         ecn = *marking;
     /* A controller needs a queue deep enough to be felt. When that is full the sender is paused, as by PFC. */
     queue_limit_ns = settings->cc ? 20 * LEAD_NS + 2 * (double)ecn.max_bytes * ns_per_byte : LEAD_NS;
+    /* Without a bottleneck: what the delay holds at 32 Gb/s. More would only wait for the ring. */
+    double enough_bytes = settings->gbps > 0 ? MAX_FLIGHT_BYTES : 4 * (LEAD_NS / 4.0 + 1000 * settings->delay_us);
+    flight_limit_bytes = earlier((uint64_t)enough_bytes, MAX_FLIGHT_BYTES);
     epoch_ns = port_clock();
 }
 
@@ -70,7 +91,7 @@ static double queue_ns(void)
     return busy_until_ps > now_ps ? (double)(busy_until_ps - now_ps) / 1000 : 0;
 }
 
-bool wire_has_room(void) { return !takes_time || (flight_bytes < MAX_FLIGHT_BYTES && queue_ns() <= queue_limit_ns); }
+bool wire_has_room(void) { return !takes_time || (flight_bytes < flight_limit_bytes && queue_ns() <= queue_limit_ns); }
 
 static void deliver(uint32_t slot, const uint8_t *frame, size_t bytes)
 {
@@ -157,7 +178,7 @@ void wire_progress(void)
         STAILQ_REMOVE_HEAD(&flight, link);
         flight_bytes -= parcel->bytes;
         deliver(parcel->slot, parcel->frame, parcel->bytes);
-        free(parcel);
+        parcel_free(parcel);
     }
 }
 
