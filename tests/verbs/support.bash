@@ -5,7 +5,8 @@
 . "$(dirname "${BASH_SOURCE[0]}")/../support/suite.sh"
 
 # Root's folders may be closed to the user, so the program is copied.
-cp -rL "$(dirname "$("$root/examples/run" --build verbs)")" "$scratch/twill"
+built=$("$root/examples/run" --build verbs)
+cp -rL "${built%/*}" "$scratch/twill"
 mkdir -m 1777 "$scratch/home"
 chmod 1777 "$scratch"
 as_user=(env "HOME=$scratch/home" "TMPDIR=$scratch/home")
