@@ -205,11 +205,12 @@ TWILL_API uint64_t twill_broadcast_position(const struct twill_broadcast_reader 
 #endif
 /* end shared */
 
-/* shared: elements move as bytes, which in C++ only a trivially copyable type may */
+/* shared: elements move as bytes, which in C++ needs a trivial copy; std::pair<int, int> has one */
 #ifndef TWILL_REQUIRE_PLAIN_
 #ifdef __cplusplus
 #define TWILL_REQUIRE_PLAIN_(type) \
-    static_assert(__is_trivially_copyable(type), "twill: the element type must be trivially copyable");
+    static_assert(__is_trivially_copyable(type) || __is_trivially_constructible(type, type const &), \
+                  "twill: the element type must be trivially copyable");
 #else
 #define TWILL_REQUIRE_PLAIN_(type)
 #endif

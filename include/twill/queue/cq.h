@@ -314,11 +314,12 @@ TWILL_API const char *twill_cq_strerror(enum twill_cq_error error);
 #endif
 /* end shared */
 
-/* shared: elements move as bytes, which in C++ only a trivially copyable type may */
+/* shared: elements move as bytes, which in C++ needs a trivial copy; std::pair<int, int> has one */
 #ifndef TWILL_REQUIRE_PLAIN_
 #ifdef __cplusplus
 #define TWILL_REQUIRE_PLAIN_(type) \
-    static_assert(__is_trivially_copyable(type), "twill: the element type must be trivially copyable");
+    static_assert(__is_trivially_copyable(type) || __is_trivially_constructible(type, type const &), \
+                  "twill: the element type must be trivially copyable");
 #else
 #define TWILL_REQUIRE_PLAIN_(type)
 #endif
