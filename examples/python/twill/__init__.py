@@ -6,6 +6,7 @@ changes nothing. An object serves one thread at a time.
 """
 from . import cc, code8b10b, code64b66b, code256b257b, fecstats, firecode, hamming, pam4, pcs, prbs, rates, rsfec
 
+__version__ = "0.2.0"
 __all__ = [
     "cc", "code8b10b", "code64b66b", "code256b257b", "fecstats", "firecode", "hamming", "pam4", "pcs", "prbs", "rates",
     "rsfec",
