@@ -165,8 +165,11 @@ Test(qp, a_responder_in_rtr_answers, .init = start_rc)
     EXPECT_VERDICT(INJECT(&b, 0, .opcode = TWILL_PACKET_ACK, .psn = 0xffffff), WRONG_STATE);
 }
 
-Test(qp, sqd_finishes_what_has_begun_and_may_change_the_route, .init = start_rc)
+Test(qp, sqd_finishes_what_has_begun_and_may_change_the_route)
 {
+    prepare(TWILL_QP_RC);
+    a.attributes.must_drain = true;
+    start();
     POST(&a, TWILL_QP_WRITE, 3 * MTU, .work_id = 1);
     POST(&a, TWILL_QP_WRITE, 1, .work_id = 2);
     take(&a);
@@ -182,6 +185,22 @@ Test(qp, sqd_finishes_what_has_begun_and_may_change_the_route, .init = start_rc)
     CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_SQD, &a.attributes));
     CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_RTS, NULL));
     CHECK_EQ(EXPECT_PACKET(&a, TWILL_PACKET_WRITE_ONLY, PSN(3))->packet.route.udp_source_port, 50000);
+}
+
+Test(qp, by_default_sqd_may_be_left_in_the_middle_of_a_message, .init = start_rc)
+{
+    POST(&a, TWILL_QP_WRITE, 3 * MTU, .work_id = 1);
+    POST(&a, TWILL_QP_WRITE, 1, .work_id = 2);
+    take(&a);
+    a.attributes.timeout = 9;
+    CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_SQD, NULL));
+    CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_SQD, &a.attributes));
+    CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_RTS, NULL));
+    exchange();
+    EXPECT_DONE(&a, 1, TWILL_QP_SUCCESS);
+    EXPECT_DONE(&a, 2, TWILL_QP_SUCCESS);
+    CHECK_EQ(twill_qp_current_attributes(&a.qp).timeout, 9);
+    CHECK(!(twill_qp_take_events(&a.qp).flags & TWILL_QP_EVENT_DRAINED));
 }
 
 Test(qp, error_flushes_everything_in_order_and_sends_only_what_was_due, .init = start_rc)

@@ -96,7 +96,7 @@ Test(qp_verbs, attributes_read_back_with_the_current_psns)
     set->retry_count = 5;
     set->rnr_retry_count = 6;
     set->ack_interval_packets = 9;
-    set->notify_marks = set->checks_late = true;
+    set->notify_marks = set->checks_late = set->must_drain = true;
     set->cnp_dscp = 48;
     set->ack_dscp = 46;
     start();
@@ -111,7 +111,7 @@ Test(qp_verbs, attributes_read_back_with_the_current_psns)
     CHECK(got.send_psn == PSN(3) && got.receive_psn == 79 && got.rnr_timer == 3 && got.timeout == 19);
     CHECK(got.retry_count == 5 && got.rnr_retry_count == 6 && got.initiator_depth == 4);
     CHECK(got.ack_interval_packets == 9 && got.cnp_dscp == 48 && got.ack_dscp == 46);
-    CHECK(got.migrated && got.spread_ports && got.notify_marks && got.checks_late);
+    CHECK(got.migrated && got.spread_ports && got.notify_marks && got.checks_late && got.must_drain);
 
     CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_RESET, NULL));
     got = twill_qp_current_attributes(&a.qp);

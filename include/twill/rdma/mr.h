@@ -68,11 +68,13 @@ enum twill_mr_access {
     TWILL_MR_LOCAL_WRITE = 1,
     TWILL_MR_REMOTE_WRITE = 2, /* needs TWILL_MR_LOCAL_WRITE too */
     TWILL_MR_REMOTE_READ = 4,
-    TWILL_MR_REMOTE_ATOMIC = 8,        /* needs TWILL_MR_LOCAL_WRITE too */
-    TWILL_MR_REMOTE_INVALIDATE = 0x10, /* a peer's SEND with invalidate may end the key */
-    TWILL_MR_ZERO_BASED = 0x20,        /* of a type 2 window: requests give offsets into it */
-    TWILL_MR_BIND = 0x40               /* of a region: windows may be bound to it; IBV_ACCESS_MW_BIND */
+    TWILL_MR_REMOTE_ATOMIC = 8,       /* needs TWILL_MR_LOCAL_WRITE too */
+    TWILL_MR_REMOTE_INVALIDATE = 0x10 /* a peer's SEND with invalidate may end the key */
 };
+
+/* Two more. They stand outside the enum so that a `switch` which names every member stays complete. */
+#define TWILL_MR_ZERO_BASED 0x20 /* of a type 2 window: requests give offsets into it */
+#define TWILL_MR_BIND 0x40       /* of a region: windows may be bound to it; IBV_ACCESS_MW_BIND */
 
 enum twill_mr_error {
     TWILL_MR_OK = 0,

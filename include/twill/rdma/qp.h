@@ -80,7 +80,7 @@ TWILL_API struct twill_qp_attributes twill_qp_attributes_default(const struct tw
 
 /* Changes the state as ibv_modify_qp() allows. `attributes` may be null except on the way from Reset to RTS.
  *
- *   Reset -> Init -> RTR -> RTS <-> SQD     Init, RTS and SQD also to themselves; SQD to RTS only once it has drained
+ *   Reset -> Init -> RTR -> RTS <-> SQD     Init, RTS and SQD also to themselves; for SQD to RTS see `must_drain`
  *                            ^-- SQE        any to Reset, and any but Reset to Error
  *
  * Error flushes all requests, and still sends the responses that are due. Reset drops both, and removes the queue
@@ -238,7 +238,7 @@ TWILL_PRIVATE void twill_qp_clear_(struct twill_qp *qp)
     qp->mtu_shift_ = 12;
     qp->requests_passed_ = qp->responses_passed_ = 0;
     qp->cnp_due_ = qp->cnp_dscp_ = qp->ack_dscp_ = 0;
-    qp->migrated_ = qp->spread_ports_ = qp->notify_marks_ = qp->checks_late_ = false;
+    qp->migrated_ = qp->spread_ports_ = qp->notify_marks_ = qp->checks_late_ = qp->must_drain_ = false;
 }
 
 TWILL_API enum twill_qp_error twill_qp_init(struct twill_qp *qp, void *memory, size_t memory_bytes,
@@ -336,6 +336,7 @@ TWILL_PRIVATE void twill_qp_set_route_(struct twill_qp *qp, const struct twill_q
     qp->notify_marks_ = attributes->notify_marks && connected;
     qp->spread_ports_ = attributes->spread_ports;
     qp->checks_late_ = attributes->checks_late;
+    qp->must_drain_ = attributes->must_drain;
     qp->cnp_dscp_ = attributes->cnp_dscp;
     qp->ack_dscp_ = attributes->ack_dscp;
     if (connected && twill_qp_picks_port_(qp, &qp->route_))
@@ -425,7 +426,8 @@ TWILL_API enum twill_qp_error twill_qp_modify(struct twill_qp *qp, enum twill_qp
         return TWILL_QP_OK;
     }
     unsigned groups = twill_qp_transition_(from, state);
-    if (groups == 0 || (state == TWILL_QP_STATE_RTS && qp->requester_.draining && from == TWILL_QP_STATE_SQD))
+    bool is_early = from == TWILL_QP_STATE_SQD && state == TWILL_QP_STATE_RTS && qp->requester_.draining;
+    if (groups == 0 || (is_early && qp->must_drain_))
         return TWILL_QP_ERR_STATE;
     if (attributes || (from < TWILL_QP_STATE_RTS && from != state)) {
         enum twill_qp_error error = twill_qp_set_attributes_(qp, attributes, groups);
@@ -477,6 +479,7 @@ TWILL_API struct twill_qp_attributes twill_qp_current_attributes(const struct tw
     attributes.spread_ports = qp->spread_ports_;
     attributes.notify_marks = qp->notify_marks_;
     attributes.checks_late = qp->checks_late_;
+    attributes.must_drain = qp->must_drain_;
     attributes.cnp_dscp = qp->cnp_dscp_;
     attributes.ack_dscp = qp->ack_dscp_;
     return attributes;

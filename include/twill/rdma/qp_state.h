@@ -98,6 +98,7 @@ struct twill_qp_attributes {
     bool checks_late;  /* as adapters do: a send that can never work is taken and completes with an error, and the list
                         * of a READ or an atomic is checked only when its response comes */
     uint8_t cnp_dscp, ack_dscp; /* RoCEv2: for CNPs, and for ACKs and NAKs; up to 63, and 0 means the route's */
+    bool must_drain; /* as verbs demands: SQD to RTS is refused until TWILL_QP_EVENT_DRAINED has been raised */
 };
 
 /* What became of an arriving packet. All but the first leave memory untouched. */
@@ -132,18 +133,20 @@ struct twill_qp_counters {
 };
 
 enum twill_qp_event {
-    TWILL_QP_EVENT_MARKED = 0x1,        /* a packet came with ECN "congestion experienced", or a native one with FECN */
-    TWILL_QP_EVENT_CNP = 0x2,           /* a CNP came, or a native packet with BECN: slow down */
-    TWILL_QP_EVENT_LOSS = 0x4,          /* went back after a sequence NAK or a gap in the responses */
-    TWILL_QP_EVENT_TIMEOUT = 0x8,       /* went back after the ACK timeout */
-    TWILL_QP_EVENT_RNR = 0x10,          /* the peer had no receive */
-    TWILL_QP_EVENT_RTT = 0x20,          /* `rtt_ns` is set */
-    TWILL_QP_EVENT_ESTABLISHED = 0x40,  /* a request with the right PSN came in RTR */
-    TWILL_QP_EVENT_DRAINED = 0x80,      /* in SQD, no message is under way any more */
-    TWILL_QP_EVENT_FAILED = 0x100,      /* it went to Error or SQE by itself; see twill_qp_last_fault() */
-    TWILL_QP_EVENT_SRQ_LIMIT = 0x200,   /* it took the shared receive queue below the limit of twill_qp_srq_arm() */
-    TWILL_QP_EVENT_LAST_RECEIVE = 0x400 /* it went to Error, and takes no more from its shared receive queue */
+    TWILL_QP_EVENT_MARKED = 0x1,       /* a packet came with ECN "congestion experienced", or a native one with FECN */
+    TWILL_QP_EVENT_CNP = 0x2,          /* a CNP came, or a native packet with BECN: slow down */
+    TWILL_QP_EVENT_LOSS = 0x4,         /* went back after a sequence NAK or a gap in the responses */
+    TWILL_QP_EVENT_TIMEOUT = 0x8,      /* went back after the ACK timeout */
+    TWILL_QP_EVENT_RNR = 0x10,         /* the peer had no receive */
+    TWILL_QP_EVENT_RTT = 0x20,         /* `rtt_ns` is set */
+    TWILL_QP_EVENT_ESTABLISHED = 0x40, /* a request with the right PSN came in RTR */
+    TWILL_QP_EVENT_DRAINED = 0x80,     /* in SQD, no message is under way any more */
+    TWILL_QP_EVENT_FAILED = 0x100      /* it went to Error or SQE by itself; see twill_qp_last_fault() */
 };
+
+/* Two more. They stand outside the enum so that a `switch` which names every member stays complete. */
+#define TWILL_QP_EVENT_SRQ_LIMIT 0x200    /* it took the shared receive queue below the limit of twill_qp_srq_arm() */
+#define TWILL_QP_EVENT_LAST_RECEIVE 0x400 /* it went to Error, and takes no more from its shared receive queue */
 
 struct twill_qp_events {
     uint32_t flags;         /* enum twill_qp_event */
@@ -293,7 +296,7 @@ struct twill_qp {
     uint8_t cnp_due_;                            /* how many */
     uint8_t requests_passed_, responses_passed_; /* by so many control packets in a row */
     uint8_t cnp_dscp_, ack_dscp_;
-    bool signal_all_, answer_has_turn_, migrated_, spread_ports_, notify_marks_, checks_late_;
+    bool signal_all_, answer_has_turn_, migrated_, spread_ports_, notify_marks_, checks_late_, must_drain_;
     struct twill_mr_table *regions_;
     struct twill_qp_cq *send_cq_, *receive_cq_;
     struct twill_qp_srq *srq_, own_receives_;

@@ -71,9 +71,12 @@ enum twill_qp_opcode {
 enum twill_qp_send_flag {
     TWILL_QP_FENCE = 1,     /* start only when all earlier READs and atomics are complete */
     TWILL_QP_SIGNALLED = 2, /* give a completion on success too */
-    TWILL_QP_SOLICITED = 4,
-    TWILL_QP_INLINE = 8 /* SEND, WRITE: posting copies the data; the addresses are pointers and need no keys */
+    TWILL_QP_SOLICITED = 4
 };
+
+/* One more, for a SEND or a WRITE: posting copies the data; the addresses are pointers and need no keys. It stands
+ * outside the enum so that a `switch` which names every member stays complete. */
+#define TWILL_QP_INLINE 8
 
 struct twill_packet_route;
 
