@@ -58,7 +58,7 @@ int main(int argc, char **argv)
             (struct plot_series){NULL, c->loads, c->p99, NULL, NULL, c->count, PLOT_DASHED, (unsigned)i};
     }
     plot_write(stdout, &(struct plot){.title = "One-way latency of 64-byte elements: p50, and p99 dashed",
-                                      .x = {"load, million elements a second", true, 0, 0},
+                                      .x = {"load, million elements a second", true, 1, 50},
                                       .y = {"ns", true, 0, 0},
                                       .series = series,
                                       .series_count = 2 * curve_count,

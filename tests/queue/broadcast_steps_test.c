@@ -93,6 +93,26 @@ Test(broadcast_steps, a_reader_lapped_at_any_access_gets_whole_messages_and_exac
     CHECK(delivered > 20000 && losses > 2000);
 }
 
+static unsigned accesses_left;
+
+static void leap_when_due(void)
+{
+    if (accesses_left-- == 0)
+        broadcast_skip_to(&writer, writer.end_.number + (1ull << 33) + 1);
+}
+
+Test(broadcast_steps, a_reader_that_stalls_at_any_access_of_its_attach_joins_before_or_after)
+{
+    for (unsigned due = 0; due < 10; due++) {
+        start(0);
+        uint64_t before = writer.end_.number;
+        accesses_left = due;
+        before_access = leap_when_due;
+        CHECK(!twill_broadcast_reader_attach(&reader, memory, sizeof memory, BYTES));
+        CHECK(twill_broadcast_position(&reader) == before || twill_broadcast_position(&reader) == writer.end_.number);
+    }
+}
+
 static jmp_buf killed;
 
 static void read_or_kill(void)

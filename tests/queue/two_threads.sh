@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The one-to-one queues and broadcast.h between two threads: under ThreadSanitizer, and at -O3 with link-time optimisation.
+# The one-to-one queues and broadcast.h between two threads: under ThreadSanitizer, and at -O3 with LTO.
 # Tier: full
 # Needs: clang libclang-rt-dev
 # shellcheck source=tests/support/suite.sh

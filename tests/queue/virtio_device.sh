@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The vhost-user block device, under the sanitizers, with bad arguments, bad requests and a front end that breaks the rules.
+# The vhost-user block device, under the sanitizers, with bad arguments, bad requests and a lying front end.
 # Tier: full
 # Needs: python3
 # shellcheck source=tests/support/suite.sh

@@ -323,6 +323,8 @@ Test(virtq, a_packed_event_fires_when_its_slot_and_lap_are_written)
             twill_virtq_complete(&device, &chain, 0);
         CHECK_EQ(twill_virtq_device_publish(&device), wanted);
     }
+    for (uint16_t from = 1; from < CAPACITY; from++) /* back to the slot before is nearly two laps */
+        CHECK_EQ(twill_virtq_steps_between_(&driver.end_, true, from, from - 1), 2 * CAPACITY - 1);
     *device_event = (struct vring_packed_desc_event){CAPACITY, VRING_PACKED_EVENT_FLAG_DESC}; /* no such slot */
     CHECK(twill_virtq_poll(&driver, &done) && twill_virtq_push(&driver, three, 1, 0, 0));
     CHECK(twill_virtq_driver_publish(&driver));
@@ -709,6 +711,7 @@ Test(virtq, a_driver_names_each_lie_and_gets_its_buffers_back)
             start_form(is_packed, 4);
             offer(3, 100);
             offer(1, 100);
+            requests[4] = requests[0]; /* beyond the queue, and not the driver's to look at */
             claim_used(is_packed, 0, never_offered[i], 0);
             check_driver_fault(TWILL_VIRTQ_ERR_ID, 2);
         }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT
  * Copyright (c) 2026 The twill authors
- * twill/queue/broadcast.h 0.2: a ring buffer from one writer to any number of readers, each of which sees every
- * message.
+ * twill/queue/broadcast.h 0.2: a ring buffer from one writer to any number of readers, who each see every message.
  *
  * The writer never waits: it overwrites the oldest message. A reader that was lapped learns exactly how many it lost,
  * and never gets a torn one. Readers write nothing, so they may join at any time, map the ring read-only, and die
@@ -33,8 +32,8 @@
  * Only 32-bit loads and stores are needed. Messages are numbered in 60 bits, so a reader may idle or stall for ever.
  *
  * Needs: nothing. Threads: one per handle, and one writer. Progress: a push is wait-free. A read is lock-free: it
- * starts again only when the writer has overwritten what it was reading, and a writer that stalls or dies holds up
- * nobody. Knobs: TWILL_API, TWILL_ASSERT, TWILL_FENCE_ACQUIRE, TWILL_FENCE_RELEASE, TWILL_LOAD_* and TWILL_STORE_*;
+ * starts again only when the writer has overwritten its slot, and a writer that stalls or dies holds up nobody.
+ * Knobs: TWILL_API, TWILL_ASSERT, TWILL_FENCE_ACQUIRE, TWILL_FENCE_RELEASE, TWILL_LOAD_* and TWILL_STORE_*;
  * TWILL_BROADCAST_WIDE_COPY=0 sends the payload through those macros too.
  */
 #ifndef TWILL_QUEUE_BROADCAST_H

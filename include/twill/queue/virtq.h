@@ -950,6 +950,7 @@ TWILL_INLINE_ uint16_t twill_virtq_offer_packed_(struct twill_virtq_driver *driv
 {
     struct twill_virtq_end_ *end = &driver->end_;
     uint16_t id = driver->first_free_, at = end->out;
+    TWILL_PREFETCH_(twill_virtq_slot_(end, at), 1); /* so that this miss overlaps those of the caller's last stores */
     for (uint32_t i = 0; i < count; i++, at = twill_virtq_after_(end, true, at, 1)) {
         twill_virtq_put_descriptor_(end, twill_virtq_slot_(end, at), TWILL_VIRTQ_MARK_OFFSET_, &buffers[i], 0, 0);
         twill_virtq_put_mark_(end, false, at, id, twill_virtq_flags_of_(i, readable_count, count) | more_flags);
@@ -1149,10 +1150,6 @@ TWILL_INLINE_ enum twill_virtq_error twill_virtq_append_(const struct twill_virt
         struct twill_virtq_buffer buffer = {descriptor.address, descriptor.bytes, NULL};
         if (!twill_virtq_map_(device, &buffer) && device->regions_)
             return TWILL_VIRTQ_ERR_ADDRESS;
-        if (buffer.memory && walk->direction) /* so that the misses on a chain's buffers overlap */
-            TWILL_PREFETCH_(buffer.memory, 1);
-        else if (buffer.memory)
-            TWILL_PREFETCH_(buffer.memory, 0);
         if (walk->count < walk->room)
             walk->buffers[walk->count] = buffer;
         walk->count++;
@@ -1338,6 +1335,7 @@ TWILL_API void twill_virtq_complete(struct twill_virtq_device *device, const str
                  chain->steps_ <= twill_virtq_steps_between_(end, end->packed, end->out, end->in));
     uint32_t id = chain->id, words[2] = {TWILL_VIRTQ_ORDER_(32, end, id), TWILL_VIRTQ_ORDER_(32, end, written_bytes)};
     if (end->packed) {
+        TWILL_PREFETCH_(twill_virtq_slot_(end, end->out), 1); /* as in offer_packed_ */
         twill_virtq_put_(twill_virtq_slot_(end, end->out) + 8, &words[1], 4);
         twill_virtq_put_mark_(end, true, end->out, chain->id, written_bytes ? TWILL_VIRTQ_WRITE_ : 0);
     } else {
