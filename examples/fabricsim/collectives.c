@@ -1,7 +1,6 @@
 #include "collectives.h"
 
 #include "aggregation.h"
-#include "common/cli.h"
 #include "flows.h"
 #include "memory.h"
 
@@ -9,7 +8,8 @@ enum {
     MESSAGE_BYTES = sizeof(struct flow) + 2 * sizeof(double) /* its record, and its share of the summary */
 };
 
-struct rank {
+/* One channel of one rank. */
+struct walker {
     struct twill_coll schedule;
     struct twill_coll_action next; /* read, and not yet begun */
     bool has_next;
@@ -19,81 +19,15 @@ struct rank {
     uint32_t early_count;
 };
 
-static struct path path_between(struct sim *sim, const struct job_plan *plan, uint32_t from, uint32_t to,
-                                uint32_t bytes)
-{
-    struct twill_route_packet header = {.source = plan->first_host + from, .destination = plan->first_host + to};
-    header.pxn = sim->options->pxn;
-    struct path path = routing_path(&sim->routing, header, bytes, sim->model->framing.ack_bytes);
-    if (!path.exists)
-        cli_refuse("a collective has ranks on hosts %u and %u, and no path joins them",
-                   network_number(sim->network, header.source), network_number(sim->network, header.destination));
-    return path;
-}
-
-/* The rate that is left for payload on a link which also carries the ACKs of the other direction. */
-static uint64_t payload_bps(const struct sim *sim, uint64_t rate_bps, bool with_acks)
-{
-    const struct model *model = sim->model;
-    uint32_t packets_per_ack =
-        (model->wires[model->host_wire].cc.fabric.ack_bytes + sim->packet_bytes - 1) / sim->packet_bytes;
-    double ack_bytes = with_acks ? model->framing.ack_bytes / (packets_per_ack ? packets_per_ack : 1.0) : 0;
-    return (uint64_t)((double)rate_bps * model->framing.payload_bytes / (sim->packet_bytes + ack_bytes));
-}
-
-/* The cost model's latency is that of the farthest rank. A ring passes every pair of neighbours, so it has their mean.
- */
-static struct twill_coll_model cost_model(struct sim *sim, const struct job_plan *plan, bool is_ring, bool with_acks)
-{
-    const struct twill_coll_config *config = &plan->config;
-    struct twill_coll_model model = {.element_bytes = ELEMENT_BYTES, .rate_bps = UINT64_MAX};
-    const struct framing *framing = &sim->model->framing;
-    const bool in_shares = is_ring && config->operation == TWILL_COLL_ALL_REDUCE;
-    const uint64_t message_bytes = config->count * ELEMENT_BYTES / (in_shares ? config->ranks : 1);
-    const uint32_t first_bytes =
-        framing->header_bytes +
-        (message_bytes < framing->payload_bytes ? (uint32_t)message_bytes : framing->payload_bytes);
-    uint64_t longest_ps = 0, sum_ps = 0;
-    for (uint32_t rank = 1; rank <= config->ranks; rank++) {
-        struct path path = path_between(sim, plan, is_ring ? rank - 1 : 0, rank % config->ranks, first_bytes);
-        uint64_t latency_ps = path.packet_ps - path.first_packet_ps;
-        longest_ps = latency_ps > longest_ps ? latency_ps : longest_ps;
-        sum_ps += latency_ps;
-        model.rate_bps = path.slowest_bps < model.rate_bps ? path.slowest_bps : model.rate_bps;
-        if (rank == 1 && config->domain_ranks > 1) {
-            model.domain_latency_ns = latency_ps / 1000;
-            model.domain_rate_bps = payload_bps(sim, path.slowest_bps, with_acks);
-        }
-    }
-    model.latency_ns = (is_ring ? sum_ps / config->ranks : longest_ps) / 1000;
-    model.rate_bps = payload_bps(sim, model.rate_bps, with_acks);
-    return model;
-}
-
-static void estimate(struct sim *sim, struct job *job)
-{
-    struct twill_coll_config *config = &job->result->config;
-    *config = job->plan->config;
-    if (job->plan->choose) {
-        enum twill_coll_error error = twill_coll_choose(config, cost_model(sim, job->plan, false, true));
-        if (error)
-            cli_refuse("%s: %s", twill_coll_operation_name(config->operation), twill_coll_strerror(error));
-    }
-    const bool in_network = config->algorithm == TWILL_COLL_IN_NETWORK;
-    struct twill_coll_model model = cost_model(sim, job->plan, config->algorithm == TWILL_COLL_RING, !in_network);
-    model.in_network = in_network;
-    job->result->model_ns = twill_coll_cost_ns(*config, model);
-}
-
 /* Every message leaves a record. Counting them first saves an hour's run that would end in this refusal. */
 static void expect_messages(struct twill_coll_config config, double *messages)
 {
-    for (uint32_t rank = 0; rank < config.ranks && config.algorithm != TWILL_COLL_IN_NETWORK; rank++) {
+    for (uint32_t rank = 0; rank < config.ranks; rank++) {
         struct twill_coll schedule;
         struct twill_coll_action action;
         twill_coll_init(&schedule, config, rank);
         while (twill_coll_next(&schedule, &action))
-            if (action.kind == TWILL_COLL_SEND)
+            if (action.kind == TWILL_COLL_SEND && action.peer != TWILL_COLL_SWITCH)
                 memory_expect(++*messages * MESSAGE_BYTES, "the messages of its collectives");
     }
 }
@@ -107,7 +41,9 @@ void collectives_init(struct sim *sim)
     double messages = 0;
     for (uint32_t i = 0; i < results->job_count; i++) {
         sim->jobs[i] = (struct job){.plan = &sim->traffic->jobs[i], .result = &results->jobs[i]};
-        estimate(sim, &sim->jobs[i]);
+        collective_settle(sim, sim->jobs[i].plan, &results->jobs[i]);
+        if (sim->jobs[i].plan->start_ps == ON_TRIGGER)
+            continue;
         if (sim->options->until_us < 0)
             expect_messages(results->jobs[i].config, &messages);
         sim->planned_starts++;
@@ -115,22 +51,30 @@ void collectives_init(struct sim *sim)
     }
 }
 
+static void release(struct job *job)
+{
+    for (size_t i = 0; job->walkers && i < (size_t)job->plan->config.ranks * job->channels; i++)
+        memory_free(job->walkers[i].early_steps);
+    memory_free(job->walkers);
+    aggregation_free(job->aggregation);
+    job->walkers = NULL;
+    job->aggregation = NULL;
+}
+
 void collectives_free(struct sim *sim)
 {
-    for (struct job *job = sim->jobs; job < sim->jobs + sim->traffic->job_count; job++) {
-        for (uint32_t i = 0; job->ranks && i < job->plan->config.ranks; i++)
-            memory_free(job->ranks[i].early_steps);
-        memory_free(job->ranks);
-        aggregation_free(job->aggregation);
-    }
+    for (struct job *job = sim->jobs; job < sim->jobs + sim->traffic->job_count; job++)
+        release(job);
     memory_free(sim->jobs);
 }
 
+/* It frees the walkers and the trees, so its callers touch neither afterwards. */
 static void end_job(struct sim *sim, struct job *job, bool done)
 {
     job->running = false;
     job->result->done = done;
-    job->result->duration_ps = sim_now_ps(sim) - job->plan->start_ps;
+    job->result->duration_ps = sim_now_ps(sim) - job->start_ps;
+    release(job);
     sim->running_jobs--;
     sim_note_progress(sim);
 }
@@ -141,44 +85,53 @@ void collective_abandon(struct sim *sim, uint32_t index)
         end_job(sim, &sim->jobs[index], false);
 }
 
-void collective_on_rank_done(struct sim *sim, uint32_t index)
+static void send(struct sim *sim, uint32_t index, uint32_t rank, const struct twill_coll_action *action)
 {
-    if (--sim->jobs[index].unfinished_ranks == 0)
-        end_job(sim, &sim->jobs[index], true);
+    const struct job *job = &sim->jobs[index];
+    const uint64_t bytes = action->count * ELEMENT_BYTES;
+    job->result->sent_bytes += bytes;
+    if (action->peer == TWILL_COLL_SWITCH)
+        aggregation_reduce(sim, index, rank, bytes);
+    else
+        flow_add(sim, (struct flow){.bytes = bytes,
+                                    .step = action->step,
+                                    .source = job_plan_host(job->plan, rank),
+                                    .destination = action->peer_member,
+                                    .job = index + 1,
+                                    .channel = (uint8_t)action->channel,
+                                    .service_level = job->plan->service_level});
 }
 
-static void begin_step(struct sim *sim, uint32_t index, uint32_t number)
+static void begin_step(struct sim *sim, uint32_t index, uint32_t rank, struct walker *walker)
 {
-    struct job *job = &sim->jobs[index];
-    struct rank *rank = &job->ranks[number];
-    for (rank->step = rank->next.step; rank->has_next && rank->next.step == rank->step;
-         rank->has_next = twill_coll_next(&rank->schedule, &rank->next)) {
-        rank->awaited += rank->next.kind != TWILL_COLL_COPY;
-        if (rank->next.kind != TWILL_COLL_SEND)
-            continue;
-        job->result->sent_bytes += rank->next.count * ELEMENT_BYTES;
-        flow_add(sim, (struct flow){.bytes = rank->next.count * ELEMENT_BYTES,
-                                    .step = rank->step,
-                                    .source = job->plan->first_host + number,
-                                    .destination = job->plan->first_host + rank->next.peer,
-                                    .job = index + 1,
-                                    .service_level = job->plan->service_level});
+    const struct twill_coll_action *action = &walker->next;
+    for (walker->step = action->step; walker->has_next && action->step == walker->step;
+         walker->has_next = twill_coll_next(&walker->schedule, &walker->next)) {
+        if (action->kind == TWILL_COLL_SEND)
+            send(sim, index, rank, action);
+        /* The switches' answer ends the send as well. */
+        if (action->kind != TWILL_COLL_COPY && (action->kind != TWILL_COLL_SEND || action->peer != TWILL_COLL_SWITCH))
+            walker->awaited++;
     }
-    for (uint32_t i = rank->early_count; i-- > 0;) {
-        if (rank->early_steps[i] == rank->step) {
-            rank->early_steps[i] = rank->early_steps[--rank->early_count];
-            rank->awaited--;
+    for (uint32_t i = walker->early_count; i-- > 0;) {
+        if (walker->early_steps[i] == walker->step) {
+            walker->early_steps[i] = walker->early_steps[--walker->early_count];
+            walker->awaited--;
         }
     }
 }
 
-static void advance(struct sim *sim, uint32_t index, uint32_t number)
+static struct walker *walker_of(const struct job *job, uint32_t rank, uint32_t channel)
 {
-    struct rank *rank = &sim->jobs[index].ranks[number];
-    while (rank->awaited == 0 && rank->has_next)
-        begin_step(sim, index, number);
-    if (rank->awaited == 0)
-        collective_on_rank_done(sim, index);
+    return &job->walkers[(size_t)rank * job->channels + channel];
+}
+
+static void advance(struct sim *sim, uint32_t index, uint32_t rank, struct walker *walker)
+{
+    while (walker->awaited == 0 && walker->has_next)
+        begin_step(sim, index, rank, walker);
+    if (walker->awaited == 0 && --sim->jobs[index].unfinished_walkers == 0)
+        end_job(sim, &sim->jobs[index], true);
 }
 
 void collective_start(struct sim *sim, uint32_t index)
@@ -186,37 +139,50 @@ void collective_start(struct sim *sim, uint32_t index)
     struct job *job = &sim->jobs[index];
     const struct twill_coll_config config = job->result->config;
     job->running = true;
-    job->unfinished_ranks = config.ranks;
+    job->start_ps = sim_now_ps(sim);
+    job->channels = twill_coll_channels(config);
+    job->unfinished_walkers = config.ranks * job->channels;
+    job->result->sent_bytes = 0;
     sim->running_jobs++;
-    sim->planned_starts--;
+    sim->planned_starts -= job->plan->start_ps != ON_TRIGGER;
     sim_wake(sim);
-    if (config.algorithm == TWILL_COLL_IN_NETWORK) {
-        aggregation_start(sim, index);
+    if (config.algorithm == TWILL_COLL_IN_NETWORK && !aggregation_start(sim, index)) {
+        collective_abandon(sim, index);
         return;
     }
-    job->ranks = memory_alloc(config.ranks, sizeof *job->ranks, "its collectives");
-    for (uint32_t number = 0; number < config.ranks; number++) {
-        struct rank *rank = &job->ranks[number];
-        twill_coll_init(&rank->schedule, config, number);
-        rank->has_next = twill_coll_next(&rank->schedule, &rank->next);
-        advance(sim, index, number);
+    job->walkers = memory_alloc(job->unfinished_walkers, sizeof *job->walkers, "its collectives");
+    for (uint32_t rank = 0; rank < config.ranks; rank++) {
+        for (uint32_t channel = 0; channel < job->channels; channel++) {
+            struct walker *walker = walker_of(job, rank, channel);
+            twill_coll_init_channel(&walker->schedule, config, rank, channel);
+            walker->has_next = twill_coll_next(&walker->schedule, &walker->next);
+            advance(sim, index, rank, walker);
+        }
     }
 }
 
 static void on_transfer(struct sim *sim, struct flow message, uint32_t host)
 {
     const struct job *job = &sim->jobs[message.job - 1];
-    struct rank *rank = &job->ranks[host - job->plan->first_host];
     if (!job->running)
         return;
-    if (message.step == rank->step) {
-        rank->awaited--;
-        advance(sim, message.job - 1, host - job->plan->first_host);
+    const uint32_t rank = twill_coll_rank_of(&job->plan->config, host);
+    struct walker *walker = walker_of(job, rank, message.channel);
+    if (message.step == walker->step) {
+        walker->awaited--;
+        advance(sim, message.job - 1, rank, walker);
     } else {
-        rank->early_steps =
-            memory_reserve(rank->early_steps, rank->early_count + 1, sizeof(uint64_t), "its collectives");
-        rank->early_steps[rank->early_count++] = message.step;
+        walker->early_steps =
+            memory_reserve(walker->early_steps, walker->early_count + 1, sizeof(uint64_t), "its collectives");
+        walker->early_steps[walker->early_count++] = message.step;
     }
+}
+
+void collective_on_reduced(struct sim *sim, uint32_t index, uint32_t rank)
+{
+    struct walker *walker = walker_of(&sim->jobs[index], rank, 0);
+    walker->awaited--;
+    advance(sim, index, rank, walker);
 }
 
 void collective_on_sent(struct sim *sim, struct flow message) { on_transfer(sim, message, message.source); }
@@ -225,13 +191,13 @@ void collective_on_received(struct sim *sim, struct flow message) { on_transfer(
 
 void collective_on_timer(struct sim *sim, uint32_t index)
 {
-    if (sim->jobs[index].running)
+    if (sim->jobs[index].aggregation)
         aggregation_on_timer(sim, index);
 }
 
 void collectives_on_reroute(struct sim *sim)
 {
     for (uint32_t i = 0; i < sim->traffic->job_count; i++)
-        if (sim->jobs[i].running && sim->jobs[i].aggregation)
-            aggregation_on_reroute(sim, i);
+        if (sim->jobs[i].aggregation && !aggregation_on_reroute(sim, i))
+            collective_abandon(sim, i);
 }

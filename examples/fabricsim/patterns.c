@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collectives.h"
 #include "memory.h"
 #include "sizes.h"
 
@@ -20,11 +21,16 @@ enum setting {
     RANKS,
     PIECE,
     ROOT,
+    STRIDE,
+    LIST,
+    CHANNELS,
+    RAILS,
     SETTINGS
 };
 
-static const char *const setting_names[] = {"bytes", "start_us",    "sl",    "hosts", "flows", "to", "shift",
-                                            "load",  "duration_us", "ranks", "piece", "root",  NULL};
+static const char *const setting_names[] = {"bytes",  "start_us", "sl",          "hosts", "flows", "to",
+                                            "shift",  "load",     "duration_us", "ranks", "piece", "root",
+                                            "stride", "list",     "channels",    "rails", NULL};
 
 enum kind {
     FLOW,
@@ -168,23 +174,57 @@ static void add_poisson(struct pattern *pattern)
     memory_free(sizes.points);
 }
 
-/* As in nccl-tests, `bytes` is the larger of a rank's two buffers. */
+/* Hosts parted by slashes, in the order of their ranks. */
+static uint32_t *read_host_list(struct pattern *pattern, uint32_t *count)
+{
+    uint32_t *hosts = NULL;
+    bool *listed = memory_alloc(pattern->network->topology.topo.hosts, sizeof *listed, "its collectives");
+    if (pattern->values[RANKS] || pattern->values[STRIDE] || pattern->hosts < pattern->network->topology.topo.hosts)
+        refuse_at(pattern->where, "a list takes the place of hosts, ranks and stride");
+    *count = 0;
+    for (char *rest = take(pattern, LIST); rest;) {
+        uint32_t host = network_host(pattern->network, pattern->where, strsep(&rest, "/"));
+        if (listed[host])
+            refuse_at(pattern->where, "host %u is in the list twice", network_number(pattern->network, host));
+        listed[host] = true;
+        hosts = memory_reserve(hosts, *count + 1, sizeof *hosts, "its collectives");
+        hosts[(*count)++] = host;
+    }
+    if (*count < 2)
+        refuse_at(pattern->where, "a list needs two hosts or more, as in list=0/8/16");
+    memory_free(listed);
+    return hosts;
+}
+
+static struct job_plan read_group(struct pattern *pattern, enum twill_coll_operation operation)
+{
+    uint32_t ranks, stride = 1, *list = NULL;
+    if (pattern->values[LIST]) {
+        list = read_host_list(pattern, &ranks);
+    } else {
+        stride = (uint32_t)take_count(pattern, STRIDE, 1, 1, pattern->hosts - 1);
+        const uint32_t most = (pattern->hosts - 1) / stride + 1;
+        ranks = (uint32_t)take_count(pattern, RANKS, most, 2, most);
+    }
+    struct job_plan job =
+        job_plan_of(pattern->network, operation, pattern->flow.bytes, pattern->first_host, stride, ranks);
+    job.config.group.list = list;
+    return job;
+}
+
 static void add_collective(struct pattern *pattern, enum twill_coll_operation operation)
 {
-    struct job_plan job = {.choose = !pattern->argument,
-                           .first_host = pattern->first_host,
-                           .start_ps = pattern->flow.start_ps,
-                           .service_level = pattern->flow.service_level};
+    struct job_plan job = read_group(pattern, operation);
     struct twill_coll_config *config = &job.config;
-    config->operation = operation;
-    config->ranks = (uint32_t)take_count(pattern, RANKS, pattern->hosts, 2, pattern->hosts);
+    job.choose = !pattern->argument;
+    job.start_ps = pattern->flow.start_ps;
+    job.service_level = pattern->flow.service_level;
     config->root = (uint32_t)take_count(pattern, ROOT, 0, 0, config->ranks - 1);
     config->piece_count = take_count(pattern, PIECE, 0, ELEMENT_BYTES, MAX_FLOW_BYTES) / ELEMENT_BYTES;
-    bool in_blocks = operation >= TWILL_COLL_REDUCE_SCATTER && operation <= TWILL_COLL_ALL_TO_ALL;
-    uint64_t unit_bytes = (uint64_t)ELEMENT_BYTES * (in_blocks ? config->ranks : 1);
-    config->count = operation == TWILL_COLL_BARRIER ? 0 : (pattern->flow.bytes + unit_bytes - 1) / unit_bytes;
-    uint32_t domain_hosts = pattern->network->topology.domain_hosts;
-    config->domain_ranks = domain_hosts && pattern->first_host % domain_hosts == 0 ? domain_hosts : 0;
+    config->channels = (uint32_t)take_count(pattern, CHANNELS, 0, 1, TWILL_COLL_MAX_CHANNELS);
+    if (pattern->values[RAILS] && !config->rails)
+        refuse_at(pattern->where, "rails does not apply: the fabric has no servers with a NIC for each host");
+    config->rails = take_count(pattern, RAILS, config->rails, 0, 1);
 
     if (!job.choose) {
         const char *names[MAX_KINDS] = {0};
@@ -195,6 +235,9 @@ static void add_collective(struct pattern *pattern, enum twill_coll_operation op
         if (error)
             refuse_at(pattern->where, "%s", twill_coll_strerror(error));
     }
+    bool has_ring = job.choose ? operation < TWILL_COLL_ALL_TO_ALL : config->algorithm == TWILL_COLL_RING;
+    if (config->channels && !has_ring)
+        refuse_at(pattern->where, "channels applies only to a ring");
     struct traffic *traffic = pattern->traffic;
     traffic->jobs = memory_reserve(traffic->jobs, traffic->job_count + 1, sizeof job, "its collectives");
     traffic->jobs[traffic->job_count++] = job;

@@ -19,7 +19,8 @@ struct flow {
     uint64_t start_ps, duration_ps, ideal_ps; /* it ends with its last ACK; ideal is alone on its path */
     uint64_t step;                            /* of its collective */
     uint32_t source, destination;
-    uint32_t job; /* from 1; 0 for none */
+    uint32_t job;    /* from 1; 0 for none */
+    uint8_t channel; /* of its collective */
     uint8_t service_level, state;
 };
 

@@ -75,6 +75,8 @@ void traffic_free(struct traffic *traffic)
 {
     memory_free(traffic->flows);
     memory_free(traffic->triggers);
+    for (uint32_t i = 0; i < traffic->job_count; i++)
+        memory_free((void *)traffic->jobs[i].config.group.list);
     memory_free(traffic->jobs);
     memory_free(traffic->by_start);
 }

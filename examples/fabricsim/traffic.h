@@ -31,12 +31,17 @@ struct trigger {
 };
 
 struct job_plan {
-    struct twill_coll_config config;
-    bool choose; /* the algorithm, by the cost model */
-    uint32_t first_host;
-    uint64_t start_ps;
+    struct twill_coll_config config; /* the members of its group are hosts; a list of them is the plan's own */
+    bool choose;                     /* the algorithm, by the cost model */
+    bool may_reduce_in_network;      /* whether that choice may fall on the switches */
+    uint64_t start_ps;               /* or ON_TRIGGER: whenever collective_start is called */
     uint8_t service_level;
 };
+
+static inline uint32_t job_plan_host(const struct job_plan *plan, uint32_t rank)
+{
+    return twill_coll_member(&plan->config, rank);
+}
 
 struct traffic {
     struct flow_plan *flows;
