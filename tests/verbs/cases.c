@@ -420,13 +420,18 @@ static void killed(void)
     struct end without_timeout = connected_to(victims[2], 0, 7);
 
     signal_and_wait(victims[0], SIGSTOP); /* so that it dies with a full ring */
+    struct end unreliable_sender = make_end(open_device(), IBV_QPT_UC);
+    connect_to(&unreliable_sender, sender.peer);
     post(&sender, IBV_WR_RDMA_WRITE, 0, MEMORY_BYTES);
+    post(&unreliable_sender, IBV_WR_RDMA_WRITE, 0, MEMORY_BYTES);
+    usleep(200000);
     post_receive(&waiter, 0, 8);
     CHECK(ibv_req_notify_cq(waiter.cq, 0) == 0);
     for (int i = 0; i < 3; i++)
         signal_and_wait(victims[i], SIGKILL);
     post(&without_timeout, IBV_WR_RDMA_WRITE, 0, 8);
 
+    CHECK(await(&unreliable_sender).status == IBV_WC_SUCCESS);
     CHECK(await(&sender).status == IBV_WC_RETRY_EXC_ERR);
     CHECK(ibv_get_cq_event(waiter.channel, &cq, &cq_context) == 0 && await(&waiter).status == IBV_WC_WR_FLUSH_ERR);
     CHECK(await(&without_timeout).status == IBV_WC_RETRY_EXC_ERR);
