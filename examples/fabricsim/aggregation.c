@@ -355,8 +355,8 @@ static void at_host(struct sim *sim, struct member *member, const struct packet 
     job->aggregation->silent_ticks = 0;
     sim->results->totals.delivered_bytes += packet->bytes - sim->model->framing.header_bytes;
     if (twill_reduce_host_done(&member->host) && member->begun > rank->answered) {
-        rank->answered++;
-        collective_on_reduced(sim, packet->flow, member->rank);
+        const uint64_t bytes = tree_of(job, member->rank)->message_bytes[rank->answered++ % 2];
+        collective_on_reduced(sim, packet->flow, member->rank, bytes);
     } else {
         contribute(sim, packet->flow, member);
     }

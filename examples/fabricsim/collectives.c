@@ -161,6 +161,22 @@ void collective_start(struct sim *sim, uint32_t index)
     }
 }
 
+static void note_sent(struct sim *sim, uint32_t index, uint32_t source, uint32_t destination, uint64_t bytes)
+{
+    if (index || source != job_plan_host(sim->jobs->plan, 0))
+        return;
+    struct job_progress *progress = &sim->results->first_job[network_share_a_server(sim->network, source, destination)];
+    bytes += progress->count ? progress->points[progress->count - 1].bytes : 0;
+    if (progress->messages >> progress->thinned == PROGRESS_POINTS) {
+        for (size_t i = 0; i < PROGRESS_POINTS / 2; i++)
+            progress->points[i] = progress->points[2 * i + 1];
+        progress->thinned++;
+    }
+    progress->count = (uint32_t)(progress->messages++ >> progress->thinned) + 1;
+    progress->points[progress->count - 1].time_ps = sim_now_ps(sim);
+    progress->points[progress->count - 1].bytes = bytes;
+}
+
 static void on_transfer(struct sim *sim, struct flow message, uint32_t host)
 {
     const struct job *job = &sim->jobs[message.job - 1];
@@ -178,14 +194,20 @@ static void on_transfer(struct sim *sim, struct flow message, uint32_t host)
     }
 }
 
-void collective_on_reduced(struct sim *sim, uint32_t index, uint32_t rank)
+void collective_on_reduced(struct sim *sim, uint32_t index, uint32_t rank, uint64_t bytes)
 {
+    const struct job_plan *plan = sim->jobs[index].plan;
     struct walker *walker = walker_of(&sim->jobs[index], rank, 0);
+    note_sent(sim, index, job_plan_host(plan, rank), job_plan_host(plan, plan->config.ranks - 1), bytes);
     walker->awaited--;
     advance(sim, index, rank, walker);
 }
 
-void collective_on_sent(struct sim *sim, struct flow message) { on_transfer(sim, message, message.source); }
+void collective_on_sent(struct sim *sim, struct flow message)
+{
+    note_sent(sim, message.job - 1, message.source, message.destination, message.bytes);
+    on_transfer(sim, message, message.source);
+}
 
 void collective_on_received(struct sim *sim, struct flow message) { on_transfer(sim, message, message.destination); }
 

@@ -33,7 +33,7 @@ void collective_start(struct sim *sim, uint32_t index);
 void collective_on_timer(struct sim *sim, uint32_t index);
 void collective_on_sent(struct sim *sim, struct flow message);
 void collective_on_received(struct sim *sim, struct flow message);
-void collective_on_reduced(struct sim *sim, uint32_t index, uint32_t rank);
+void collective_on_reduced(struct sim *sim, uint32_t index, uint32_t rank, uint64_t bytes);
 void collective_abandon(struct sim *sim, uint32_t index);
 
 #endif

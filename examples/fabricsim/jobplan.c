@@ -71,7 +71,7 @@ static uint32_t rail_stride(struct twill_coll_config config)
     return twill_coll_channels(config);
 }
 
-/* The latency is that of the farthest peer. A single ring passes every pair of neighbours, so it has their mean.
+/* The latency is that of the farthest peer. A ring passes every pair of neighbours, so it has their mean.
  * `config` is NULL while the algorithm is open. */
 static struct twill_coll_model cost_model(struct sim *sim, const struct job_plan *plan,
                                           const struct twill_coll_config *config)
@@ -101,13 +101,25 @@ static struct twill_coll_model cost_model(struct sim *sim, const struct job_plan
         struct leg leg = leg_between(sim, plan, 0, 1, first_bytes);
         model.domain_latency_ns = leg.latency_ps / 1000;
         model.domain_rate_bps = payload_bps(sim->model, leg.rate_bps, true);
+        if (is_ring && !in_one_ring)
+            model.latency_ns = (model.latency_ns + (stride - 1) * model.domain_latency_ns) / stride;
     }
     return model;
 }
 
+static uint64_t estimate_ns(struct sim *sim, const struct job_plan *plan, struct twill_coll_config *config)
+{
+    const struct twill_coll_model model = cost_model(sim, plan, config);
+    if (plan->config.piece_count)
+        config->piece_count = plan->config.piece_count;
+    else if (plan->choose || config->algorithm == TWILL_COLL_TWO_TIER || config->algorithm == TWILL_COLL_IN_NETWORK)
+        twill_coll_choose_pieces(config, model);
+    return twill_coll_cost_ns(*config, model);
+}
+
 void collective_settle(struct sim *sim, const struct job_plan *plan, struct job_result *result)
 {
-    struct twill_coll_config *config = &result->config;
+    struct twill_coll_config *config = &result->config, rings = plan->config;
     *config = plan->config;
     if (config->ranks == 1) { /* nothing is sent */
         twill_coll_choose(config, (struct twill_coll_model){.element_bytes = ELEMENT_BYTES, .rate_bps = 1});
@@ -117,10 +129,15 @@ void collective_settle(struct sim *sim, const struct job_plan *plan, struct job_
     enum twill_coll_error error = plan->choose ? twill_coll_choose(config, cost_model(sim, plan, NULL)) : TWILL_COLL_OK;
     if (error)
         cli_refuse("%s: %s", twill_coll_operation_name(config->operation), twill_coll_strerror(error));
-    const struct twill_coll_model model = cost_model(sim, plan, config);
-    if (plan->config.piece_count)
-        config->piece_count = plan->config.piece_count;
-    else if (config->algorithm == TWILL_COLL_TWO_TIER || config->algorithm == TWILL_COLL_IN_NETWORK)
-        twill_coll_choose_pieces(config, model);
-    result->model_ns = twill_coll_cost_ns(*config, model);
+    result->model_ns = estimate_ns(sim, plan, config);
+
+    /* The choice charged rings the longest latency in every step, which channels at their own pace do not pay. */
+    rings.algorithm = TWILL_COLL_RING;
+    if (plan->choose && config->algorithm != TWILL_COLL_RING && twill_coll_channels(rings) > 1) {
+        const uint64_t rings_ns = estimate_ns(sim, plan, &rings);
+        if (rings_ns < result->model_ns) {
+            *config = rings;
+            result->model_ns = rings_ns;
+        }
+    }
 }

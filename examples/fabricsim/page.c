@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collreport.h"
 #include "common/cli.h"
 #include "common/outfile.h"
 #include "common/plot.h"
@@ -234,6 +235,7 @@ void page_write(FILE *file, const struct study *study, int argc, char **argv)
         write_xml_text(file, argv[i]);
     }
     fputs("</pre>\n", file);
+    collreport_write_html(file, study);
     write_summary(file, study, study->count);
     write_table(file, study);
 

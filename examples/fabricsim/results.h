@@ -31,6 +31,19 @@ struct job_result {
     uint64_t sent_bytes; /* of payload, by all ranks */
 };
 
+enum {
+    PROGRESS_POINTS = 256
+};
+
+/* The running total of what a rank has sent. Each point stands for 2^thinned messages. */
+struct job_progress {
+    struct {
+        uint64_t time_ps, bytes;
+    } points[PROGRESS_POINTS];
+    uint64_t messages;
+    uint32_t count, thinned;
+};
+
 struct totals {
     uint64_t data_packets, resends, acks, hops;
     uint64_t marks, trims, drops, pauses, credit_stalls, waited_ns;
@@ -79,6 +92,7 @@ struct results {
     uint32_t flow_count;
     struct job_result *jobs;
     uint32_t job_count;
+    struct job_progress first_job[2]; /* its rank 0: across the network, and inside its server */
     struct totals totals;
     uint64_t start_ps, end_ps;
     bool reached_until;

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "collreport.h"
+
 enum {
     LISTED_FLOWS = 5
 };
@@ -89,24 +91,6 @@ static void write_percentiles(FILE *file, const char *label, const double *sorte
     fprintf(file, "%-12s min %.2f  p50 %.2f  p95 %.2f  p99 %.2f  max %.2f\n", label, sorted[0],
             percentile(sorted, count, 50), percentile(sorted, count, 95), percentile(sorted, count, 99),
             sorted[count - 1]);
-}
-
-static void write_jobs(FILE *file, const struct results *results, const char *label)
-{
-    for (const struct job_result *job = results->jobs; job < results->jobs + results->job_count; job++) {
-        fprintf(file, "%-12s %s by %s on %u ranks: ", label, twill_coll_operation_name(job->config.operation),
-                twill_coll_algorithm_name(job->config.algorithm), job->config.ranks);
-        if (!job->done) {
-            fputs("not finished\n", file);
-            continue;
-        }
-        uint64_t elapsed_ns = job->duration_ps / 1000;
-        fprintf(file, "time %.2f us  model %.2f us  algbw %.2f GB/s  busbw %.2f GB/s  sent %.6g MB a rank\n",
-                (double)job->duration_ps / 1e6, (double)job->model_ns / 1000,
-                (double)twill_coll_algbw_bps(job->config, ELEMENT_BYTES, elapsed_ns) / 8e9,
-                (double)twill_coll_busbw_bps(job->config, ELEMENT_BYTES, elapsed_ns) / 8e9,
-                (double)job->sent_bytes / 1e6 / job->config.ranks);
-    }
 }
 
 static void write_queues(FILE *file, const struct study *study, const struct results *results)
@@ -198,6 +182,7 @@ void summary_write_run(FILE *file, const struct study *study, size_t index)
     const struct results *results = &study->results[index];
     const struct statistics *statistics = &study->statistics[index];
     const struct model *model = results->model;
+    collreport_write_text(file, study, index, index + 1);
     fprintf(file, "Algorithm    %s with %s, %s routing and %u lane%s; packets of %u+%u B; base RTT %.3f us\n",
             model->name, overload_names[model->overload], routing_names[model->routing], model->lanes,
             plural(model->lanes), model->framing.payload_bytes, model->framing.header_bytes,
@@ -214,7 +199,6 @@ void summary_write_run(FILE *file, const struct study *study, size_t index)
     if (results->totals.rtt_samples)
         fprintf(file, "  mean-RTT %.2f us", statistics->mean_rtt_us);
     fputc('\n', file);
-    write_jobs(file, results, "Collective");
     write_queues(file, study, results);
     write_counts(file, &results->totals);
     write_busiest(file, study->network, results);
@@ -229,6 +213,7 @@ static int column_width(size_t column)
 
 void summary_write_comparison(FILE *file, const struct study *study)
 {
+    collreport_write_text(file, study, 0, study->count);
     fputs("Queue        at ", file);
     write_port_name(file, study->network, study->results->queue.port);
     fprintf(file, "\n\n%-13s %-7s", "algorithm", "fabric");
@@ -243,10 +228,8 @@ void summary_write_comparison(FILE *file, const struct study *study)
             fprintf(file, "  %*s", column_width(column), cells[column]);
         fputc('\n', file);
     }
-    for (size_t i = 0; i < study->count; i++) {
-        write_jobs(file, &study->results[i], study->results[i].model->name);
+    for (size_t i = 0; i < study->count; i++)
         write_troubles(file, study, i);
-    }
 }
 
 void summary_write_flows(FILE *csv, const struct network *network, const struct results *results)
