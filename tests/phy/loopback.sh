@@ -9,6 +9,9 @@ expect 0 "$root/examples/run"
 has out '^RS\(544,514\) .* [1-9][0-9]* corrected, 0 uncorrectable'
 has out '^DCQCN +[1-9][0-9]* CNPs'
 has out '^credits +held it back in [1-9]'
+sed -n '/^\$ examples\/run /,/^\.\.\./p' "$root/README.md" | sed '1d; $d' >quoted
+grep -Fxf quoted out | diff quoted - || fail "the README quotes other output"
+has quoted '^ring'
 grep -v '^speed' out >first
 expect 0 "$loopback" --seed 1
 grep -v '^speed' out | cmp - first
