@@ -7,7 +7,7 @@ compat=$root/tests/compat
 
 run_program() {
     local program=$scratch/${1//\//-}.out
-    gcc -std=c11 -Wall -Werror -DTWILL_SIMD=0 -I"$root/include" "$compat/$1" -o "$program" || fail "$1 does not build"
+    gcc -std=c11 -Wall -Wextra -Werror -DTWILL_SIMD=0 -I"$root/include" "$compat/$1" -o "$program" || fail "$1 does not build"
     (cd "$compat/${1%/*}" && "$program" >/dev/null) || fail "$1 fails"
 }
 mapfile -t programs < <(cd "$compat" && printf '%s\n' */*.c)

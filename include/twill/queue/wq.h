@@ -126,7 +126,7 @@ struct twill_wq_counted_memory {
     size_t blocks_bytes;
     void *tail, *head; /* the producer's count, and the consumer's */
     /* For a producer whose peer polls (IORING_SETUP_SQPOLL, XDP_USE_NEED_WAKEUP): the ring's flags, in which bit 0 says
-     * that it has stopped. Otherwise null. */
+     * that it has stopped. Otherwise null; a consumer's join refuses them. */
     void *wakeup_flags;
 };
 
