@@ -168,8 +168,9 @@ static void read_settings(struct reader *reader, struct netfile_port *port, char
     uint32_t mask = 0;
     for (char *word; (word = lines_word(&text));) {
         char *value = strchr(word, '=');
-        if (!value++)
+        if (!value)
             lines_refuse(reader->lines, "unexpected '%.20s' after the cable", word);
+        value++;
         if (starts_with(word, "w=")) {
             port->width = width_of_setting(take_number(reader, &value, "a width", 1, 31));
         } else if (starts_with(word, "s=")) {

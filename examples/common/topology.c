@@ -153,8 +153,8 @@ struct topology_node topology_node_named(const char *name)
 static void name_nodes(struct topology *topology)
 {
     const struct twill_topo *topo = &topology->topo;
-    const char *letters = topo->config.spine_uplinks ? "HEACU" : "HECCU";
-    uint32_t counts[TWILL_TOPO_SWITCH] = {0};
+    const char *letters = topo->config.spine_uplinks ? "HEACUS" : "HECCUS";
+    uint32_t counts[TWILL_TOPO_SWITCH + 1] = {0};
     topology->nodes = cli_alloc(topo->hosts + topo->switches, sizeof *topology->nodes);
     for (uint32_t node = 0; node < topo->hosts + topo->switches; node++) {
         enum twill_topo_role role = twill_topo_node_role(topo, node);

@@ -110,6 +110,20 @@ void report_cables(FILE *out, const struct topology *topology, const struct cabl
     print_faults(out, topology, cables, CABLE_TO_ITSELF, limit);
 }
 
+static bool has_host_on_two_ports(const struct topology *topology)
+{
+    for (uint32_t host = 0; host < topology->topo.hosts; host++) {
+        uint32_t cables = 0;
+        for (uint32_t port = 0; port < twill_topo_ports(&topology->topo, host); port++) {
+            uint32_t peer = twill_topo_peer(&topology->topo, host, port).node;
+            cables += peer != TWILL_TOPO_NONE && !topology->nodes[peer].is_scale_up;
+        }
+        if (cables > 1)
+            return true;
+    }
+    return false;
+}
+
 static void print_routing(FILE *out, const struct survey *survey)
 {
     static const char *const names[] = {"D-mod-k", "every adaptive choice", "min-hop, computed here",
@@ -125,6 +139,8 @@ static void print_routing(FILE *out, const struct survey *survey)
         fputs("  hop counts and loads are those of D-mod-k\n", out);
     if (survey->topology->domain_hosts)
         fputs("  hop counts and loads leave out the scale-up links\n", out);
+    if (has_host_on_two_ports(survey->topology))
+        fputs("  a host with several cables sends by its first one only\n", out);
     if (!tables && survey->topology->is_from_file)
         fputs("  the loads and loops below are those of twill's routes, not the fabric's own; give those with --lft\n",
               out);

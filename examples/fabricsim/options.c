@@ -181,7 +181,7 @@ void options_read(struct options *options, int argc, char **argv)
 
     bool has_traffic = options->patterns.count || options->matrices.count;
     bool has_csv = options->flows_path || options->trace_path || options->ports_path;
-    if (!options->topology && options->matrices.count)
+    if (!options->topology && options->matrices.count == 1 && !options->patterns.count) /* more may need more hosts */
         options->topology = matrix_topology(options->matrices.items[0]);
     if (!options->topology)
         options->topology = has_traffic ? "fattree:8" : "star:17";

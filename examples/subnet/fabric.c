@@ -180,6 +180,46 @@ static uint8_t speed_index(struct builder *builder, const char *name)
     return !name ? EDR : !strcmp(name, "FDR10") ? QDR : SPEEDS - 1;
 }
 
+/* For a file that gives only a rate: the fastest link that is no faster, and of equals that with four lanes. */
+static void fit_rate(struct cable *cable, double gbps)
+{
+    double best = 0;
+    cable->width = cable->speed = 0;
+    for (unsigned width = 0; width <= FOUR_LANES; width++) {
+        for (unsigned speed = 0; speed < SPEEDS; speed++) {
+            double rate = widths[width].lanes * speeds[speed].lane_gbps;
+            if (rate <= gbps && rate >= best) {
+                best = rate;
+                cable->width = (uint8_t)width;
+                cable->speed = (uint8_t)speed;
+            }
+        }
+    }
+}
+
+/* Sockets for scale-up links are not counted, so that an adapter's first port is one of the subnet's. */
+static uint32_t ports_before(const struct builder *builder, struct twill_topo_end end)
+{
+    uint32_t count = 0;
+    for (uint32_t port = 0; port < end.port; port++) {
+        uint32_t peer = twill_topo_peer(&builder->topology.topo, end.node, port).node;
+        count += peer == TWILL_TOPO_NONE || builder->node_of[peer];
+    }
+    return count;
+}
+
+static uint8_t port_number(const struct builder *builder, struct twill_topo_end end)
+{
+    return (uint8_t)(ports_before(builder, end) + builder->topology.nodes[end.node].port_offset);
+}
+
+static uint32_t port_count(const struct builder *builder, uint32_t node)
+{
+    uint32_t all = twill_topo_ports(&builder->topology.topo, node), stated = builder->topology.nodes[node].port_count;
+    uint32_t count = stated > all ? stated : ports_before(builder, (struct twill_topo_end){node, all});
+    return count ? count : 1;
+}
+
 static void plug_cables(struct builder *builder, uint32_t member)
 {
     const struct topology *topology = &builder->topology;
@@ -187,15 +227,17 @@ static void plug_cables(struct builder *builder, uint32_t member)
         struct twill_topo_end far = twill_topo_peer(&topology->topo, member, port);
         if (far.node == TWILL_TOPO_NONE || !builder->node_of[far.node])
             continue;
-        struct topology_link link = {.width = 4};
-        if (topology->links && topology->links[twill_topo_link_index(&topology->topo, member, port)].width)
+        struct topology_link link = {0};
+        if (topology->links)
             link = topology->links[twill_topo_link_index(&topology->topo, member, port)];
-        uint8_t width = WIDTHS - 1;
-        while (width && widths[width].lanes > link.width)
+        uint8_t width = link.width ? WIDTHS - 1 : FOUR_LANES;
+        while (width && link.width && widths[width].lanes > link.width)
             width--;
-        builder->node_of[member]->cables[port + topology->nodes[member].port_offset] =
-            (struct cable){builder->node_of[far.node], (uint8_t)(far.port + topology->nodes[far.node].port_offset),
-                           width, speed_index(builder, link.speed), false};
+        struct cable cable = {builder->node_of[far.node], port_number(builder, far), width,
+                              speed_index(builder, link.speed), false};
+        if (!link.width && link.gbps > 0)
+            fit_rate(&cable, link.gbps);
+        builder->node_of[member]->cables[port_number(builder, (struct twill_topo_end){member, port})] = cable;
     }
 }
 
@@ -213,11 +255,11 @@ static void support_cables(struct twill_sma_config *config, const struct cable *
     }
 }
 
-/* ibnetdiscover names an adapter H-GUID. */
+/* ibnetdiscover names an adapter H-GUID, and the lists of ports 0xGUID. */
 static uint64_t node_guid(const struct topology_node *record, bool is_switch, uint32_t index)
 {
     uint64_t guid = is_switch ? record->guid : 0;
-    if (!guid && strlen(record->id) == 18 && record->id[1] == '-' &&
+    if (!guid && strlen(record->id) == 18 && (record->id[1] == '-' || !strncmp(record->id, "0x", 2)) &&
         strspn(record->id + 2, "0123456789abcdefABCDEF") == 16)
         guid = strtoull(record->id + 2, NULL, 16);
     return guid ? guid : made_up_guid(index);
@@ -253,7 +295,7 @@ static struct twill_sma_config describe_node(struct builder *builder, uint32_t i
     bool is_switch = first >= topology->topo.hosts;
     while (end < topology->topo.hosts && builder->node_of[end] == node)
         end++;
-    uint32_t ports = record->port_count ? record->port_count : is_switch ? twill_topo_ports(&topology->topo, first) : 1;
+    uint32_t ports = port_count(builder, first);
     if (ports > TWILL_SMA_MAX_PORTS)
         cli_refuse("%s: %s has %u ports, and InfiniBand allows 254", builder->source, record->name, ports);
 

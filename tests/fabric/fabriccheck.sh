@@ -207,6 +207,9 @@ pictures() {
                  for (h = 0; h < 300; h++) print h, 300 + h % 2, (h == 7 ? 25 : 100) "Gbps 1us 0" }' >slow_host.txt
     expect 0 "$check" --svg - slow_host.txt
     has out '300 hosts are folded' && has out 'class="slow".*a12 12.*<title>H0*7 '
+    expect 0 "$check" --svg - "$root/tests/data/fabricsim/simai_topology.txt"
+    has err 'sends by its first one only'
+    (($(band 0 'S7') == 4)) || fail 'the second plane is not idle'
     expect 0 "$check" rail:8,groups=2
     has err '4 switches need more than 8 ports: C00 has 16'
     refused 'at most 2000 nodes' --svg large.svg fattree:42

@@ -28,6 +28,8 @@ printf 'Nodes 16\n0->3 start 0 size 0\n' >endless.cm
 refused 'size 0 never ends, so the run needs --until-us' --matrix endless.cm
 sim --matrix endless.cm --until-us 100 --ports ports.csv
 has out '16 hosts, 20 switches' && has out '0 of 1 flows' && lacks err .
+sim --matrix endless.cm --traffic flow:100-101 --until-us 1
+has out '128 hosts' && has err 'the matrix is for 16 nodes'
 sim --matrix - --until-us 1 <endless.cm && has err 'is for 16 nodes, and runs on the 128 hosts of fattree:8'
 
 poisson() { printf '%b\n' "$1" | "$simulator" --topology star:3 --traffic poisson:-,duration_us=20 --flows - 2>err; }

@@ -288,6 +288,40 @@ Ca 1 "two"
 [1] "right"[2]
 END
 
+# Every format of fabriccheck's gives the same two leaves and two spines.
+other_format() {
+    sweep
+    expect 0 twill-subnet traffic
+    has out '12 of 12'
+    ibnetdiscover >net
+    count net '^Switch' 4
+    count net '^Ca' 4
+    count net '^\[' 16
+}
+
+# A file that gives rates in Gb/s.
+rates_in_numbers() {
+    sweep
+    is_up 10 H1 H5
+    ibnetdiscover >net
+    count net 4xEDR 8
+    count net 1xEDR 2
+}
+
+# SimAI's GPUs have a cable to an NVSwitch, and then one to each of two planes. A plane is a subnet of its own.
+two_planes() {
+    expect 0 ibstat
+    has out 'Number of ports: 2'
+    count out 'Rate: 200$' 2
+    sweep
+    is_up 8 H0 H3
+    sweep --guid "$(ibstat -p | tail -n 1)"
+    expect 0 ibstat
+    count out 'State: Active' 2
+    expect 0 ibnetdiscover -P 2
+    count out '^\[2\]\(.*"S7"' 4
+}
+
 usage() {
     for words in 'cut' 'cut nobody' 'cut E00' 'cut E00 5' 'cut E00 C00' 'cut H000 1 1' 'errors H000 Wrong' 'loss 101' \
         'traffic all all 0' 'traffic H000 H001 1x' 'shares E00 1 16' 'wait soon' 'health a b' 'update missing' \
@@ -330,16 +364,29 @@ outside() {
     [[ ! -e ran ]] || fail 'a refused fabric ran its command'
 }
 
+cp "$root"/tests/data/fabricsim/*_topology.txt "$root"/tests/data/formats/* .
+formats() {
+    for file in port-list.txt iblinkinfo.txt subnet.lst slurm-topology.conf; do
+        scene other_format --topology "$scratch/$file"
+        rm -r "$scratch/other_format"
+    done
+    "${subnet[@]}" --topology tiers.topo -- ibnetdiscover >tiers.net
+    count tiers.net 4xHDR 24
+}
+
 run() {
     case $1 in
     outside) outside ;;
     keys | default_lanes | library) scene "$1" --topology star:4 ;;
     losses) scene "$1" --loss 1 --seed 3 ;;
     odd_file) scene "$1" --topology "$scratch/odd.net" --node left ;;
+    formats) formats ;;
+    rates_in_numbers) scene "$1" --topology "$scratch/hpcc_topology.txt" ;;
+    two_planes) scene "$1" --topology "$scratch/simai_topology.txt" ;;
     usage) scene usage && [[ ! -e $(<usage/folder) ]] ;;
     *) scene "$1" ;;
     esac
 }
 (($#)) || set -- administration tools counters quality_of_service default_lanes partitions keys standby cables losses \
-    firmware odd_file library usage outside
+    firmware odd_file formats rates_in_numbers two_planes library usage outside
 each run "$@"
