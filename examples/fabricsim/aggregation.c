@@ -246,7 +246,7 @@ static bool start_tree(struct sim *sim, uint32_t index, uint32_t number)
                                          .timeout_ns = sim->model->timeout_ns};
     /* A result takes about half of a flow's round trip, so these slots cover it twice. */
     uint64_t packet_ps = member_of(job, number)->parent->type->full.sending.ps;
-    while (config.slot_count < MAX_SLOTS && config.slot_count * packet_ps < 1000 * sim->model->base_rtt_ns)
+    while (config.slot_count < MAX_SLOTS && config.slot_count * packet_ps < 1000 * sim->model->longest_rtt_ns)
         config.slot_count *= 2;
     for (uint32_t node = sim->topo->hosts; node < aggregation->nodes; node++)
         if (tree->members[node])

@@ -5,6 +5,7 @@
 #include "collectives.h"
 #include "common/cli.h"
 #include "memory.h"
+#include "pairs.h"
 #include "transport.h"
 
 static void schedule_next_start(struct sim *sim)
@@ -25,8 +26,9 @@ void flows_init(struct sim *sim)
         const struct flow_plan *plan = &traffic->flows[i];
         struct twill_route_packet header = {.source = plan->source, .destination = plan->destination};
         if (sim->routing.tables && !routing_path(&sim->routing, header, 1, 1).exists)
-            cli_refuse("there is a flow from host %u to host %u, and no path",
-                       network_number(sim->network, plan->source), network_number(sim->network, plan->destination));
+            cli_refuse("there is a flow from host %u to host %u, and no path%s",
+                       network_number(sim->network, plan->source), network_number(sim->network, plan->destination),
+                       sim->network->hosts_forward ? "" : " through switches alone; see --hosts-forward");
         results->flows[i] = (struct flow){.bytes = plan->bytes,
                                           .start_ps = plan->start_ps,
                                           .source = plan->source,
@@ -44,6 +46,7 @@ void flows_free(struct sim *sim)
 {
     while (sim->open_count)
         transport_close(sim, sim->open[0]);
+    pairs_free(sim);
     memory_free((void *)sim->open);
     memory_free(sim->triggers);
 }

@@ -3,6 +3,7 @@
 #define FABRICSIM_MODEL_H
 
 #include <twill/cc/cc.h>
+#include <twill/fabric/spray.h>
 #include <twill/link/pfc.h>
 #include <twill/link/vlarb.h>
 
@@ -17,22 +18,34 @@ enum {
 struct framing {
     uint32_t payload_bytes, header_bytes, ack_bytes;
     bool window_counts_headers;
+    uint32_t telemetry_bytes; /* of the header */
 };
 
 /* What depends on a link's rate and delay. */
 struct wire_model {
-    struct twill_cc_config cc; /* for flows that start on such a link, and for the marking and the queue of its port */
+    struct twill_cc_config cc; /* for the marking and the queue of its port */
     struct twill_pfc_config pfc;
     uint32_t credit_blocks;
 };
 
+/* What depends on a flow's path. */
+struct flow_model {
+    const struct twill_cc_config *cc; /* lasts as long as the model */
+    uint64_t timeout_ns, reorder_ns;
+    uint32_t window_packets; /* the span of sequence numbers */
+};
+
 struct model {
-    char *name; /* "hpcc", or "hpcc:ns3" if a preset was named */
+    char *name;   /* "hpcc", or "hpcc:ns3" if a preset was named */
+    char *choice; /* as --cc gave it */
     const struct options *options;
+    const struct network *network;
     struct framing framing;
     enum twill_cc_overload overload;
     enum twill_cc_marking marking;
     bool telemetry;
+    bool timers_catch_up;            /* a late timer of its controller makes up for all that were missed */
+    struct twill_spray_config spray; /* where the sender chooses paths */
     enum routing_policy routing;
     enum twill_route_engine engine;
     uint32_t adaptive_bytes;
@@ -40,8 +53,12 @@ struct model {
     uint32_t lanes;         /* twice those where detours need a second lane */
     struct twill_vlarb_config arbitration;
     uint8_t lane_of_level[TWILL_VLARB_SLS];
-    uint64_t base_rtt_ns, timeout_ns, reorder_ns;
-    uint32_t window_packets;  /* the largest that a flow needs */
+    struct path usual_path;
+    uint64_t base_rtt_ns;                /* of that path */
+    uint64_t longest_rtt_ns, timeout_ns; /* of the longest */
+    bool can_lose;
+    double drain_ns;          /* of the slowest queue */
+    struct tuning **tunings;  /* a hash table of the controller's configs, by rate and round trip */
     struct wire_model *wires; /* as the network's */
     uint32_t host_wire;       /* the one that the hosts' links to the fabric use */
 };
@@ -56,6 +73,9 @@ extern const char *const routing_names[], *const overload_names[], *const markin
 /* One for each algorithm of --cc. Refuses what makes no sense. */
 struct models models_make(const struct options *options, const struct network *network, const struct traffic *traffic);
 void models_free(struct models *models);
+
+/* For a path that exists, measured with full packets. Refuses parameters that make no sense on it. */
+struct flow_model model_of_path(const struct model *model, const struct path *path);
 
 static inline uint32_t model_packet_bytes(const struct model *model)
 {

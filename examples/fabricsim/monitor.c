@@ -45,8 +45,9 @@ static struct port *last_hop(struct sim *sim, uint32_t host, uint32_t source)
 {
     struct twill_topo_end end = {host, 0};
     if (twill_topo_ports(sim->topo, host) > 1) {
-        /* On a copy, which leaves the run's random numbers alone. */
+        /* On a copy that leaves nothing to chance. */
         struct routing routing = sim->routing;
+        routing.policy = routing.policy == ROUTING_STATIC ? ROUTING_STATIC : ROUTING_ECMP;
         struct twill_route_packet header = {.source = host, .destination = source};
         uint32_t port = routing_next(&routing, host, &header).port;
         end.port = port == TWILL_TOPO_NO_PORT ? 0 : port;
@@ -167,7 +168,7 @@ static void trace_flow(struct sim *sim, struct connection *connection)
 {
     FILE *trace = sim->monitor->trace;
     double bits = 8 * (double)(connection->delivered_bytes - connection->traced_bytes);
-    const struct twill_cc_decision decision = twill_sender_decision(&connection->sender);
+    const struct twill_cc_decision decision = transport_decision(sim, connection);
     connection->traced_bytes = connection->delivered_bytes;
     fprintf(trace, "%.3f,%u,%u,%u,%.3f,%.3f,", (double)sim_now_ps(sim) / 1e6, connection->flow,
             network_number(sim->network, connection->source), network_number(sim->network, connection->destination),
@@ -176,7 +177,9 @@ static void trace_flow(struct sim *sim, struct connection *connection)
         fprintf(trace, "%" PRIu64, decision.window_bytes);
     const struct port *port =
         sim->options->watch ? sim->monitor->port : last_hop(sim, connection->destination, connection->source);
-    uint64_t pauses = sim->pfc && connection->port ? sim->pfc[connection->port->link].tx.counters.pauses : 0;
+    uint64_t pauses = 0;
+    for (uint32_t i = 0; sim->pfc && i < connection->port_count; i++)
+        pauses += sim->pfc[connection_turn(connection, i)->port->link].tx.counters.pauses;
     fprintf(trace, ",%" PRIu64 ",", twill_sack_tx_in_flight_bytes(&connection->tx));
     if (connection->last_rtt_ns)
         fprintf(trace, "%.3f", (double)connection->last_rtt_ns / 1000);

@@ -227,7 +227,7 @@ static void apply_fail_option(struct network *network, const char *text)
 
 void network_load(struct network *network, const struct options *options)
 {
-    *network = (struct network){.message_ps = us_to_ps(options->message_us)};
+    *network = (struct network){.message_ps = us_to_ps(options->message_us), .hosts_forward = options->hosts_forward};
     network->scale_up_message_ps = us_to_ps(real_or(options->scale_up_message_us, options->message_us));
     topology_load(&network->topology, options->topology);
     struct link_facts *facts = facts_of_topology(&network->topology);

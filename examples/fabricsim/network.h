@@ -26,6 +26,7 @@ struct network {
     struct failure *failures;
     uint32_t failure_count;
     uint64_t message_ps, scale_up_message_ps;
+    bool hosts_forward;
 };
 
 void network_load(struct network *network, const struct options *options);

@@ -27,6 +27,8 @@ static const char help_start[] =
     "  --fail A,B@US         a cable between two nodes fails at this time\n"
     "  --reroute-us X        until routes avoid it (100)\n"
     "  --routing HOW         static, ecmp, spray or adaptive (*); --adaptive-bytes N is its threshold\n"
+    "                        or by the sender, among --entropies N (256): oblivious, reps, bitmap or mixed\n"
+    "  --hosts-forward       routes may lead through hosts, as in a mesh of GPUs\n"
     "  --graph-routes HOW    minhop or updown, for a file or after a failure (minhop)\n"
     "  --pxn                 on rail:K, change rails inside the server\n"
     "Switches\n"
@@ -37,6 +39,7 @@ static const char help_start[] =
     "  --credit-bytes N      credits: the buffer of each lane of a port (*)\n"
     "  --lanes N             virtual lanes or priorities, served equally (1)\n"
     "  --qos FILE            their arbitration and service levels, from an opensm.conf\n"
+    "  --queue-acks          ACKs wait with the data, and do not go ahead of it\n"
     "Hosts\n"
     "  --cc NAME[:PRESET],.. dcqcn, timely, swift, hpcc, dctcp, nscc, ibcca, none, all, or your own FILE.c (nscc)\n"
     "  --set [CC.]NAME=VALUE a parameter of the algorithm, of its marking or of its queues\n"
@@ -44,6 +47,7 @@ static const char help_start[] =
     "  --payload-bytes N, --header-bytes N, --ack-packet-bytes N, --base-rtt-ns N, --window-packets N (*)\n"
     "  --timeout-us X, --reorder-us X   when a silent or an overtaken packet is lost; 0: never (*)\n"
     "  --message-us X        a host's cost for each flow or message (0); inside a server, --scale-up-message-us X\n"
+    "  --keep-controllers    the messages of two hosts go in order under one controller, as on a queue pair\n"
     "  (*) The default comes with the algorithm, and scales with the fabric.\n";
 
 static const char help_end[] =
@@ -67,6 +71,8 @@ static const char help_end[] =
     "  --csv OUT, --json OUT the summary, with a row for each run\n"
     "  --watch HOST|A,B      the port whose queue is reported (that to the host that receives most)\n"
     "  --queue-window-us X   report that queue for the first X us only\n"
+    "  --warm-up-us X        times and slowdowns count only flows that start after this, and within --measure-us X\n"
+    "  --by-size             print percentiles of slowdown by flow size\n"
     "  --until-us X          stop so long after the first start\n"
     "  --seed N              (1)\n"
     "  --memory-mb N         refuse a run that needs more (three quarters of what there is)\n"
@@ -147,7 +153,10 @@ static bool take_hosts(struct options *options)
 static bool take_transport(struct options *options)
 {
     return cli_real("--message-us", &options->message_us, 0, 1e8) ||
-           cli_real("--scale-up-message-us", &options->scale_up_message_us, 0, 1e8);
+           cli_real("--scale-up-message-us", &options->scale_up_message_us, 0, 1e8) ||
+           take_count("--entropies", &options->entropies, 1, 65536) ||
+           cli_flag("--hosts-forward", &options->hosts_forward) || cli_flag("--queue-acks", &options->queue_acks) ||
+           cli_flag("--keep-controllers", &options->keep_controllers);
 }
 
 static bool take_output(struct options *options)
@@ -157,7 +166,9 @@ static bool take_output(struct options *options)
            cli_text("--csv", &options->csv_path) || cli_text("--json", &options->json_path) ||
            cli_text("--watch", &options->watch) || cli_real("--sample-us", &options->sample_us, 0.001, MAX_TIME_US) ||
            cli_real("--queue-window-us", &options->queue_window_us, 0.001, MAX_TIME_US) ||
-           cli_real("--until-us", &options->until_us, 0.001, MAX_TIME_US) ||
+           cli_real("--warm-up-us", &options->warm_up_us, 0, MAX_TIME_US) ||
+           cli_real("--measure-us", &options->measure_us, 0.001, MAX_TIME_US) ||
+           cli_flag("--by-size", &options->by_size) || cli_real("--until-us", &options->until_us, 0.001, MAX_TIME_US) ||
            cli_unsigned("--seed", &options->seed, 0, UINT64_MAX) ||
            take_count("--memory-mb", &options->memory_mb, 1, 1e9) || cli_flag("--speed", &options->show_speed);
 }
@@ -169,6 +180,8 @@ void options_read(struct options *options, int argc, char **argv)
     options->scale_up_gbps = options->scale_up_ns = options->timeout_us = options->reorder_us = -1;
     options->sample_us = options->queue_window_us = options->until_us = options->scale_up_message_us = -1;
     options->adaptive_bytes = options->lanes = options->credit_bytes = options->base_rtt_ns = NOT_GIVEN;
+    options->entropies = NOT_GIVEN;
+    options->measure_us = -1;
     options->payload_bytes = options->header_bytes = options->ack_packet_bytes = options->window_packets = NOT_GIVEN;
 
     static char help[sizeof help_start + sizeof help_end];

@@ -39,12 +39,16 @@ struct options {
     uint64_t payload_bytes, header_bytes, ack_packet_bytes, window_packets, base_rtt_ns;
     double timeout_us, reorder_us;
     double message_us, scale_up_message_us;
+    uint64_t entropies;
+    bool hosts_forward, queue_acks, keep_controllers;
 
     struct texts patterns, matrices;
     const char *flow_columns;
 
     const char *flows_path, *trace_path, *ports_path, *report_path, *watch;
     double sample_us, queue_window_us, until_us;
+    double warm_up_us, measure_us;
+    bool by_size;
     uint64_t seed, memory_mb;
     bool list_parameters, show_speed;
 

@@ -30,12 +30,14 @@ struct packet {
     uint8_t base_lane; /* of its service level */
     bool marked, wants_ack;
     bool pxn;
-    uint16_t next_port; /* at the node that it is flying to, if that is known yet */
+    bool queues_as_data; /* an ACK that is no control packet */
+    uint16_t next_port;  /* at the node that it is flying to, if that is known yet */
     union {
         struct {
             uint64_t bitmap;
             uint32_t bitmap_psn, next_psn;
         } ack;
+        bool trimmed_at_last_hop;
         struct {
             uint8_t named, paused; /* a bit for each lane */
         } pause;
@@ -62,7 +64,10 @@ void packet_pool_init(struct packet_pool *pool, bool telemetry);
 void packet_pool_grow(struct packet_pool *pool);
 void packet_pool_free(struct packet_pool *pool);
 
-static inline bool packet_is_control(const struct packet *packet) { return packet->kind >= PACKET_TRIMMED; }
+static inline bool packet_is_control(const struct packet *packet)
+{
+    return packet->kind >= PACKET_TRIMMED && !packet->queues_as_data;
+}
 
 static inline bool packet_is_of_flow(const struct packet *packet)
 {

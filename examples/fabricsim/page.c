@@ -48,17 +48,22 @@ static void add_point(struct curve *curve, double x, double y)
     curve->y[curve->count++] = y;
 }
 
+static struct plot_series series_of(const struct curve *curve, enum plot_style style, size_t colour)
+{
+    return (struct plot_series){.name = curve->name,
+                                .x = curve->x,
+                                .y = curve->y,
+                                .count = curve->count,
+                                .style = style,
+                                .colour = (unsigned)colour};
+}
+
 static void draw(FILE *file, const struct curve *curves, size_t count, const char *title, struct plot_axis x,
                  const char *y_label)
 {
     struct plot_series *series = cli_alloc(count, sizeof *series);
     for (size_t i = 0; i < count; i++)
-        series[i] = (struct plot_series){.name = curves[i].name,
-                                         .x = curves[i].x,
-                                         .y = curves[i].y,
-                                         .count = curves[i].count,
-                                         .style = curves[i].count > 1 ? PLOT_LINE : PLOT_POINTS,
-                                         .colour = (unsigned)i};
+        series[i] = series_of(&curves[i], curves[i].count > 1 ? PLOT_LINE : PLOT_POINTS, i);
     plot_write(file, &(struct plot){title, x, {.label = y_label}, series, count, PLOT_HEIGHT});
     free(series);
 }
@@ -111,14 +116,43 @@ static void draw_distributions(FILE *file, const struct study *study, struct cur
     for (size_t i = 0; i < study->count; i++) {
         const struct statistics *statistics = &study->statistics[i];
         const double *sorted = of_slowdown ? statistics->slowdowns : statistics->times_us;
-        distribution(&curves[i], sorted, statistics->done);
-        low = statistics->done ? fmin(low, sorted[0]) : low;
-        high = statistics->done ? fmax(high, sorted[statistics->done - 1]) : high;
+        distribution(&curves[i], sorted, statistics->measured);
+        low = statistics->measured ? fmin(low, sorted[0]) : low;
+        high = statistics->measured ? fmax(high, sorted[statistics->measured - 1]) : high;
     }
     struct plot_axis x = {.label = of_slowdown ? "times the flow's time alone" : "microseconds",
                           .logarithmic = high > 30 * low};
     if (high > 0)
         draw(file, curves, study->count, of_slowdown ? "Slowdown" : "Flow completion time", x, "% of flows");
+}
+
+/* As the papers on congestion control have it. A group whose percentile is unknown leaves a gap. */
+static void draw_by_size(FILE *file, const struct study *study, struct curve *curves, bool of_tail)
+{
+    struct plot_series *series = cli_alloc(study->count, sizeof *series);
+    size_t most_points = 0;
+    double high = 0;
+    for (size_t i = 0; i < study->count; i++) {
+        const struct statistics *statistics = &study->statistics[i];
+        curves[i].count = 0;
+        for (const struct size_group *group = statistics->groups; group < statistics->groups + statistics->group_count;
+             group++) {
+            const double slowdown = of_tail ? group->p95 : group->p50;
+            add_point(&curves[i], (double)group->largest_bytes, slowdown);
+            high = isfinite(slowdown) ? fmax(high, slowdown) : high;
+        }
+        series[i] = series_of(&curves[i], PLOT_LINE_AND_POINTS, i);
+        most_points = curves[i].count > most_points ? curves[i].count : most_points;
+    }
+    if (most_points > 1 && high > 0)
+        plot_write(file,
+                   &(struct plot){of_tail ? "Slowdown by flow size: 95th percentile" : "Slowdown by flow size: median",
+                                  {.label = "bytes of the largest flow in each group", .logarithmic = true},
+                                  {.label = "times the flow's time alone", .logarithmic = high > 30},
+                                  series,
+                                  study->count,
+                                  PLOT_HEIGHT});
+    free(series);
 }
 
 static void draw_overview(FILE *file, const struct study *study, struct curve *curves)
@@ -134,6 +168,8 @@ static void draw_overview(FILE *file, const struct study *study, struct curve *c
     draw(file, curves, study->count, "Queue at the watched port", time, "kB");
     draw_distributions(file, study, curves, false);
     draw_distributions(file, study, curves, true);
+    draw_by_size(file, study, curves, false);
+    draw_by_size(file, study, curves, true);
 }
 
 /* Each algorithm on its own scale, since queues differ a thousandfold. */
@@ -168,7 +204,8 @@ static void write_element(FILE *file, const char *tag, const char *text)
 
 static void write_table(FILE *file, const struct study *study)
 {
-    fputs("<div class=\"wide\"><table class=\"figures\">\n<tr><th>algorithm</th><th>fabric</th>", file);
+    fputs("<div class=\"wide\"><table class=\"figures\">\n<tr><th>algorithm</th><th>fabric</th><th>packet B</th>",
+          file);
     for (size_t column = 0; column < COMPARISON_COLUMNS; column++)
         write_element(file, "th", comparison_headings[column]);
     fputs("<th>outcome</th></tr>\n", file);
@@ -180,6 +217,7 @@ static void write_table(FILE *file, const struct study *study)
         fputs(failed ? "<tr class=\"failed\">" : "<tr>", file);
         write_element(file, "td", results->model->name);
         write_element(file, "td", overload_names[results->model->overload]);
+        fprintf(file, "<td>%u+%u</td>", results->model->framing.payload_bytes, results->model->framing.header_bytes);
         for (size_t column = 0; column < COMPARISON_COLUMNS; column++)
             write_element(file, "td", cells[column]);
         write_element(file, "td",
@@ -190,6 +228,10 @@ static void write_table(FILE *file, const struct study *study)
         fputs("</tr>\n", file);
     }
     fputs("</table></div>\n", file);
+    if (summary_packets_differ(study))
+        fputs("<p>The rows use different packets, which alone moves their times. <code>--payload-bytes</code> and "
+              "<code>--header-bytes</code> give all the same.</p>\n",
+              file);
 }
 
 /* The terminal's text for one run, or with index == count for the setting. */

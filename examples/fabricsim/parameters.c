@@ -15,6 +15,8 @@ static void list_fabric(FILE *file, const struct model *model, parameter_writer 
     write(file, "--graph-routes", engine_names[model->engine], "the paths in a file's fabric, or after a failure");
     if (model->routing == ROUTING_ADAPTIVE)
         list_number(file, write, "--adaptive-bytes", model->adaptive_bytes, "the queue above which a detour is taken");
+    if (routing_is_by_sender(model->routing))
+        list_number(file, write, "--entropies", model->spray.values, "the values among which a sender chooses");
     list_number(file, write, "--reroute-us", options->reroute_us, "from a failure to new routes");
     list_number(file, write, "--switch-ns", options->switch_ns, "the delay in each switch");
     write(file, "--overload", overload_names[model->overload], "what a full switch does");
@@ -34,14 +36,17 @@ static void list_fabric(FILE *file, const struct model *model, parameter_writer 
 
 static void list_transport(FILE *file, const struct model *model, parameter_writer *write)
 {
+    const struct flow_model flow = model_of_path(model, &model->usual_path);
     list_number(file, write, "--payload-bytes", model->framing.payload_bytes, "of a full packet");
     list_number(file, write, "--header-bytes", model->framing.header_bytes, "of each packet, and all of a trimmed one");
     list_number(file, write, "--ack-packet-bytes", model->framing.ack_bytes, "of an ACK or a NACK");
-    list_number(file, write, "--base-rtt-ns", (double)model->base_rtt_ns, "the round trip that presets scale to");
-    list_number(file, write, "--window-packets", model->window_packets, "the span of sequence numbers in flight");
-    list_number(file, write, "--timeout-us", (double)model->timeout_ns / 1000,
+    list_number(file, write, "--message-us", model->options->message_us, "a host's cost for each flow or message");
+    list_number(file, write, "--base-rtt-ns", (double)model->base_rtt_ns,
+                "the fabric's round trip, which presets scale to");
+    list_number(file, write, "--window-packets", flow.window_packets, "the span of sequence numbers in flight");
+    list_number(file, write, "--timeout-us", (double)flow.timeout_ns / 1000,
                 "a packet with no answer is lost; 0: never");
-    list_number(file, write, "--reorder-us", (double)model->reorder_ns / 1000, "an overtaken packet is lost; 0: never");
+    list_number(file, write, "--reorder-us", (double)flow.reorder_ns / 1000, "an overtaken packet is lost; 0: never");
 }
 
 void parameters_list(FILE *file, const struct model *model, parameter_writer *write)

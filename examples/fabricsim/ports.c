@@ -135,9 +135,15 @@ static inline void mark(struct sim *sim, struct port *port, struct packet *packe
     packet->switches++;
 }
 
+/* A host treats what it forwards as a switch would. */
+static inline bool is_switched(const struct port *port, const struct packet *packet)
+{
+    return !port->on_host || (packet_is_of_flow(packet) && packet->source != port->node);
+}
+
 static inline void send_data(struct sim *sim, struct port *port, struct packet *packet)
 {
-    if (packet->kind == PACKET_DATA && !port->on_host)
+    if (packet->kind == PACKET_DATA && is_switched(port, packet))
         mark(sim, port, packet);
     port->control_run = 0;
     transmit(sim, port, packet);
@@ -245,15 +251,16 @@ static inline void push(struct sim *sim, struct port *port, struct queue *queue,
         port->max_queue_bytes = port->queue_bytes;
 }
 
-static inline bool is_over(const struct sim *sim, const struct port *port, uint64_t bytes, unsigned queues)
+static inline bool is_over(const struct sim *sim, const struct port *port, const struct queue *queue,
+                           const struct packet *packet, unsigned queues)
 {
-    return !model_is_lossless(sim->model) && !port->on_host &&
-           bytes > queues * port->type->model->cc.fabric.queue_bytes;
+    return !model_is_lossless(sim->model) && is_switched(port, packet) &&
+           queue->bytes + packet->bytes > queues * port->type->model->cc.fabric.queue_bytes;
 }
 
 static void push_control(struct sim *sim, struct port *port, struct packet *packet)
 {
-    if (is_over(sim, port, port->control.bytes + packet->bytes, CONTROL_QUEUES)) {
+    if (is_over(sim, port, &port->control, packet, CONTROL_QUEUES)) {
         discard(sim, port, packet);
         return;
     }
@@ -274,6 +281,7 @@ static void overflow(struct sim *sim, struct port *port, struct queue *queue, st
         return;
     }
     victim->kind = PACKET_TRIMMED;
+    victim->trimmed_at_last_hop = port->peer_node == victim->destination;
     victim->bytes = sim->model->framing.header_bytes;
     port->trims++;
     push_control(sim, port, victim);
@@ -295,7 +303,7 @@ void port_enqueue(struct sim *sim, struct port *port, struct packet *packet)
             return;
         }
         struct queue *queue = &port->lanes[packet->lane].queue;
-        if (is_over(sim, port, queue->bytes + packet->bytes, 1))
+        if (is_over(sim, port, queue, packet, 1))
             overflow(sim, port, queue, packet);
         else
             push(sim, port, queue, packet);
@@ -379,7 +387,7 @@ void ports_prefetch(const struct sim *sim, const struct track *track)
         __builtin_prefetch(port->control_waits ? (const void *)&port->control : port);
         __builtin_prefetch(port->lanes->queue.first ? (const void *)port->lanes->queue.first : port);
         if (port->on_host && port->lanes->ready)
-            transport_prefetch(port->lanes->ready, false);
+            transport_prefetch((const struct connection *)port->lanes->ready, false);
     } else if (packet->next_port != TWILL_TOPO_NO_PORT) {
         prefetch_queues(port_at(sim, sim->first_link[port->node] + packet->next_port), packet_is_control(packet));
     } else if (port->on_host && packet_is_of_flow(packet)) {

@@ -23,7 +23,7 @@ struct link_type {
 
 struct lane {
     struct queue queue;
-    struct connection *ready; /* on a host: the last of the ring of flows that take turns */
+    struct turn *ready; /* on a host: the last of the ring of flows that take turns */
 };
 
 /* Three cache lines: for every packet, for control packets that have to wait, and for data that has to. */

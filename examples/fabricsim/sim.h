@@ -35,6 +35,7 @@ struct sim {
     uint32_t started_count; /* of the traffic's timed flows */
     struct connection **open;
     uint32_t open_count;
+    struct pair **pairs;  /* a hash table, with --keep-controllers */
     uint32_t idle_timers; /* of flows, since any of them sent or received a packet */
 
     /* collectives.c */

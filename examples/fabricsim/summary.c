@@ -24,8 +24,8 @@ void comparison_row(char cells[COMPARISON_COLUMNS][CELL_BYTES], const struct res
         int decimals;
     } columns[COMPARISON_COLUMNS] = {
         {statistics->run_us, 1},
-        {percentile(statistics->times_us, statistics->done, 50), 1},
-        {percentile(statistics->slowdowns, statistics->done, 99), 2},
+        {percentile(statistics->times_us, statistics->measured, 50), 1},
+        {percentile(statistics->slowdowns, statistics->measured, 99), 2},
         {statistics->goodput_gbps, 1},
         {statistics->fairness, 3},
         {(double)results->queue.median_bytes / 1000, 0},
@@ -91,6 +91,14 @@ static void write_percentiles(FILE *file, const char *label, const double *sorte
     fprintf(file, "%-12s min %.2f  p50 %.2f  p95 %.2f  p99 %.2f  max %.2f\n", label, sorted[0],
             percentile(sorted, count, 50), percentile(sorted, count, 95), percentile(sorted, count, 99),
             sorted[count - 1]);
+}
+
+static void write_groups(FILE *file, const struct statistics *statistics, const char *label)
+{
+    for (const struct size_group *group = statistics->groups; group < statistics->groups + statistics->group_count;
+         group++)
+        fprintf(file, "%-12s up to %10" PRIu64 " B  flows %6u  slowdown p50 %6.2f  p95 %6.2f  p99 %6.2f\n", label,
+                group->largest_bytes, group->flows, group->p50, group->p95, group->p99);
 }
 
 static void write_queues(FILE *file, const struct study *study, const struct results *results)
@@ -189,12 +197,16 @@ void summary_write_run(FILE *file, const struct study *study, size_t index)
             (double)model->base_rtt_ns / 1000);
     fprintf(file, "Finished     %u of %u flows  end %.2f us\n", statistics->done, results->flow_count,
             statistics->run_us);
-    if (statistics->done) {
-        write_percentiles(file, "FCT us", statistics->times_us, statistics->done);
-        write_percentiles(file, "Slowdown", statistics->slowdowns, statistics->done);
+    if (statistics->measured != statistics->done)
+        fprintf(file, "Measured     %u of those, by when they started\n", statistics->measured);
+    if (statistics->measured) {
+        write_percentiles(file, "FCT us", statistics->times_us, statistics->measured);
+        write_percentiles(file, "Slowdown", statistics->slowdowns, statistics->measured);
     }
+    if (study->options->by_size)
+        write_groups(file, statistics, "Size");
     fprintf(file, "Goodput      total %.2f Gb/s", statistics->goodput_gbps);
-    if (statistics->done)
+    if (statistics->measured)
         fprintf(file, "  fairness %.3f", statistics->fairness);
     if (results->totals.rtt_samples)
         fprintf(file, "  mean-RTT %.2f us", statistics->mean_rtt_us);
@@ -209,6 +221,41 @@ static int column_width(size_t column)
 {
     size_t width = strlen(comparison_headings[column]);
     return width < 7 ? 7 : (int)width;
+}
+
+static bool have_like_packets(const struct study *study, size_t a, size_t b)
+{
+    const struct framing *first = &study->results[a].model->framing, *second = &study->results[b].model->framing;
+    return first->payload_bytes == second->payload_bytes && first->header_bytes == second->header_bytes;
+}
+
+bool summary_packets_differ(const struct study *study)
+{
+    for (size_t i = 1; i < study->count; i++)
+        if (!have_like_packets(study, 0, i))
+            return true;
+    return false;
+}
+
+static void write_packets(FILE *file, const struct study *study)
+{
+    fputs("\nThe rows use different packets, which alone moves their times. "
+          "--payload-bytes and --header-bytes give all the same.\n",
+          file);
+    for (size_t i = 0; i < study->count; i++) {
+        size_t first = 0;
+        while (!have_like_packets(study, first, i))
+            first++;
+        if (first < i)
+            continue;
+        const struct model *model = study->results[i].model;
+        fprintf(file, "  %5u+%-4u B, %.1f%% payload: %s", model->framing.payload_bytes, model->framing.header_bytes,
+                100.0 * model->framing.payload_bytes / model_packet_bytes(model), model->name);
+        for (size_t j = i + 1; j < study->count; j++)
+            if (have_like_packets(study, i, j))
+                fprintf(file, ", %s", study->results[j].model->name);
+        fputc('\n', file);
+    }
 }
 
 void summary_write_comparison(FILE *file, const struct study *study)
@@ -228,8 +275,13 @@ void summary_write_comparison(FILE *file, const struct study *study)
             fprintf(file, "  %*s", column_width(column), cells[column]);
         fputc('\n', file);
     }
-    for (size_t i = 0; i < study->count; i++)
+    if (summary_packets_differ(study))
+        write_packets(file, study);
+    for (size_t i = 0; i < study->count; i++) {
+        if (study->options->by_size)
+            write_groups(file, &study->statistics[i], study->results[i].model->name);
         write_troubles(file, study, i);
+    }
 }
 
 void summary_write_flows(FILE *csv, const struct network *network, const struct results *results)

@@ -30,6 +30,8 @@ void summary_write_run(FILE *file, const struct study *study, size_t index);
 /* One line for each run, and then their collectives and their troubles. */
 void summary_write_comparison(FILE *file, const struct study *study);
 
+bool summary_packets_differ(const struct study *study);
+
 void summary_write_flows(FILE *csv, const struct network *network, const struct results *results);
 
 #endif

@@ -124,7 +124,7 @@ static void add_collective(struct row *row, const struct results *results, const
 
 static double percentile_of(const struct statistics *statistics, const double *sorted, double percent)
 {
-    return statistics->done ? percentile(sorted, statistics->done, percent) : NAN;
+    return statistics->measured ? percentile(sorted, statistics->measured, percent) : NAN;
 }
 
 static void add_flows(struct row *row, const struct results *results, const struct statistics *statistics)
@@ -140,7 +140,7 @@ static void add_flows(struct row *row, const struct results *results, const stru
     add_real(row, "slowdown_p99", percentile_of(statistics, statistics->slowdowns, 99), 2, OF_FLOWS);
     add_real(row, "slowdown_max", percentile_of(statistics, statistics->slowdowns, 100), 2, 0);
     add_real(row, "goodput_gbps", statistics->goodput_gbps, 2, OF_FLOWS);
-    add_real(row, "fairness", statistics->done ? statistics->fairness : NAN, 3, OF_FLOWS);
+    add_real(row, "fairness", statistics->measured ? statistics->fairness : NAN, 3, OF_FLOWS);
     add_real(row, "mean_rtt_us", results->totals.rtt_samples ? statistics->mean_rtt_us : NAN, 2, 0);
 }
 

@@ -53,6 +53,10 @@ static void warn_of_setting(const struct models *models, const char *setting)
 static void warn_of_fabric(const struct network *network)
 {
     const struct twill_topo *topo = &network->topology.topo;
+    bool has_junction = false;
+    for (uint32_t host = 0; host < topo->hosts; host++)
+        has_junction |= twill_topo_ports(topo, host) > 1;
+    cli_warn_unless(has_junction, "--hosts-forward", "no host has two ports");
     bool joins_switches = false, fails_in_the_run = false;
     for (uint32_t node = topo->hosts; node < topo->hosts + topo->switches; node++)
         for (uint32_t port = 0; port < twill_topo_ports(topo, node); port++)
@@ -69,11 +73,12 @@ static void warn_of_fabric(const struct network *network)
 
 void unheeded_warn(const struct options *options, const struct network *network, const struct models *models)
 {
-    bool pfc = false, credits = false, adaptive = false;
+    bool pfc = false, credits = false, adaptive = false, by_sender = false;
     for (size_t i = 0; i < models->count; i++) {
         pfc |= models->items[i].overload == TWILL_CC_OVERLOAD_PFC;
         credits |= models->items[i].overload == TWILL_CC_OVERLOAD_CREDITS;
         adaptive |= models->items[i].routing == ROUTING_ADAPTIVE;
+        by_sender |= routing_is_by_sender(models->items[i].routing);
     }
     const char *shared = pfc ? "--xoff-bytes takes its place" : "it needs --overload pfc";
     cli_warn_unless(pfc && !options->xoff_bytes, "--buffer-bytes", shared);
@@ -81,10 +86,13 @@ void unheeded_warn(const struct options *options, const struct network *network,
     cli_warn_unless(pfc, "--xoff-bytes", "it needs --overload pfc");
     cli_warn_unless(credits, "--credit-bytes", "it needs --overload credits");
     cli_warn_unless(adaptive, "--adaptive-bytes", "it needs --routing adaptive");
+    cli_warn_unless(by_sender, "--entropies", "it needs --routing oblivious, reps, bitmap or mixed");
+    cli_warn_unless(!options->hosts_forward, "--pxn", "--hosts-forward chooses the routes");
     cli_warn_unless(options->trace_path || options->report_path, "--sample-us", "it needs --trace or --report");
     cli_warn_unless(options->matrices.count > 0, "--flow-columns", "it needs --matrix");
-    static const char *const of_a_run[] = {"--flows", "--trace",           "--ports",   "--report",
-                                           "--watch", "--queue-window-us", "--until-us"};
+    static const char *const of_a_run[] = {"--flows",      "--trace",           "--ports",    "--report",
+                                           "--watch",      "--queue-window-us", "--until-us", "--warm-up-us",
+                                           "--measure-us", "--by-size"};
     for (size_t i = 0; i < sizeof of_a_run / sizeof *of_a_run; i++)
         cli_warn_unless(!options->list_parameters, of_a_run[i], "--parameters runs nothing");
     cli_warn_unless(!options->list_parameters, "--csv", "--parameters runs nothing");

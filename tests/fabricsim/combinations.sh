@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every algorithm on every kind of switch and route, and the feature suite again, under ASan and UBSan.
+# Every algorithm on every kind of switch and route, and the suites of features again, under ASan and UBSan.
 # Tier: full
 export CFLAGS='-O1 -g -fsanitize=address,undefined'
 # shellcheck source=tests/fabricsim/helpers.sh
@@ -27,3 +27,4 @@ done
 
 cd "$caller_dir"
 "$root/tests/fabricsim/features.sh"
+"$root/tests/fabricsim/hosts.sh"

@@ -36,6 +36,17 @@ nscc_at_other_rates() {
     done < <(tail -n +2 nscc_scaled.csv)
 }
 
+slow_spine() {
+    local slow=()
+    for leaf in {0..15}; do
+        slow+=(--link "E$leaf,C0,gbps=25")
+    done
+    while IFS=, read -r how ack_bytes least_us most_us; do
+        sim --topology leafspine:16 --matrix perm_128.cm "${slow[@]}" --routing "$how" --set "ack_bytes=$ack_bytes"
+        near "$(figure FCT max)" "($least_us + $most_us) / 2" 10
+    done < <(tail -n +2 slow_spine.csv)
+}
+
 ns3() {
     sim --topology star:17 --traffic incast:16,bytes=4M --cc none --queue-window-us 4000
     local uncontrolled_kb rows=0
@@ -105,6 +116,7 @@ all_reduce() {
 
 nscc
 nscc_at_other_rates
+slow_spine
 ns3
 ns3_at_other_rates
 swift

@@ -48,6 +48,7 @@
 #include "known/sack.h"
 #include "known/sender.h"
 #include "known/sma.h"
+#include "known/spray.h"
 #include "known/spsc.h"
 #include "known/stamped.h"
 #include "known/swift.h"
@@ -105,6 +106,7 @@
     X(sack) \
     X(sender) \
     X(sma) \
+    X(spray) \
     X(spsc) \
     X(stamped) \
     X(swift) \
