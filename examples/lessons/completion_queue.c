@@ -115,5 +115,8 @@ int main(int argc, char **argv)
         simulate(loads[i], "128-or-64us", twill_moderation_config_fixed(128, 64000));
         simulate(loads[i], "adaptive", twill_moderation_config_adaptive());
     }
+    puts("\nA stream completes a request every 0.5 us, a trickle every 200; ping-pong waits for each before the next.\n"
+         "More completions per interrupt spare the CPU. Latency is the mean wait until the driver sees a completion.\n"
+         "A fixed delay helps the stream and hurts the other two. The adaptive one tells them apart.");
     return cli_finish(0);
 }

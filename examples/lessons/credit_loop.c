@@ -47,7 +47,8 @@ static uint32_t route_and_check(const char *title, const struct twill_topo *topo
 
 int main(int argc, char **argv)
 {
-    cli_start("credit_loop", "usage: credit_loop\n\nShows how shortest paths on a ring can deadlock, and the cure.\n",
+    cli_start("credit_loop",
+              "usage: examples/run credit_loop\n\nShows how shortest paths on a ring can deadlock, and the cure.\n",
               argc, argv);
     while (cli_more())
         cli_operand(NULL);
@@ -63,7 +64,10 @@ int main(int argc, char **argv)
         twill_topo_connect(&topo, RING + i, CLOCKWISE, RING + (i + 1) % RING, ANTICLOCKWISE);
     }
 
+    puts("Five switches in a ring, each with a host. A pair is one host sending to another.\n");
     uint32_t shortest = route_and_check("min-hop", &topo, TWILL_ROUTE_MIN_HOP);
     uint32_t up_down = route_and_check("up/down", &topo, TWILL_ROUTE_UP_DOWN);
+    puts("\nOnce the buffers on a loop are all full, each waits for the next for ever. The longer paths are the price\n"
+         "of having no loop.");
     return cli_finish(shortest == RING && up_down == 0 ? EXIT_SUCCESS : EXIT_CHECK_FAILED);
 }

@@ -139,10 +139,10 @@ static void show(struct experiment experiment)
 
 int main(int argc, char **argv)
 {
-    cli_start(
-        "frozen_thread",
-        "usage: frozen_thread\n\nFreezes a thread at each step of a push or a pop, and shows which rings go on.\n",
-        argc, argv);
+    cli_start("frozen_thread",
+              "usage: examples/run frozen_thread\n\n"
+              "Freezes a thread at each step of a push or a pop, and shows which rings go on.\n",
+              argc, argv);
     while (cli_more())
         cli_operand(NULL);
     sem_init(&victim_stopped, 0, 0);

@@ -87,5 +87,7 @@ int main(int argc, char **argv)
     printf("%-10s %17s %17s %11s\n", "", "to the slow port", "to the idle port", "link idle");
     run("one lane", 0);
     run("two lanes", 1);
+    puts("\nFigures are shares of the link's time. In one lane the second flow is as slow as the first, since its\n"
+         "packets wait behind the first one's. In a lane of its own it gets all that is left.");
     return cli_finish(EXIT_SUCCESS);
 }

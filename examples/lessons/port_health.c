@@ -211,6 +211,9 @@ int main(int argc, char **argv)
         return cli_finish(judge_dumps(paths, config, seconds) ? EXIT_SUCCESS : EXIT_CHECK_FAILED);
     struct twill_portstats samples[2];
     make_pair(samples, &config);
+    puts("A busy port on a bad cable. Each counter that moved between two readings: by how much, and how fast.\n");
     judge(&samples[0], &samples[1], &config, seconds > 0 ? seconds : 60);
+    puts("\nSymbol errors are damage on the cable. Discards, and waits for credits, come from congestion further on.\n"
+         "Data is counted in words of four bytes. A counter stops at its highest value until it is reset.");
     return cli_finish(EXIT_SUCCESS);
 }

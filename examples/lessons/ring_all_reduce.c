@@ -31,6 +31,7 @@ static void watch_ring(void)
         for (int i = 0; i < RANKS; i++)
             sets[rank][i] = 1u << rank;
     }
+    puts("Four ranks sum a vector of four elements. Each element shows whose values have been added into it.\n");
     printf("%8s | %-19s | %-19s | %-19s | %s\n", "", "rank A", "rank B", "rank C", "rank D");
     print_ranks("start", sets);
 
@@ -70,6 +71,7 @@ static void compare_costs(void)
             printf(" %10.0f", (double)twill_coll_cost_ns(config, model) / 1e3);
         puts("");
     }
+    puts("\nThese times come from a cost model. A small vector pays for each step, and a large one for each byte.");
 }
 
 int main(int argc, char **argv)

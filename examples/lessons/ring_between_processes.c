@@ -127,5 +127,7 @@ int main(int argc, char **argv)
     consume(&consumer, "trickle", 0, TRICKLE);
     consume(&consumer, "flood", TRICKLE, FLOOD);
     waitpid(child, NULL, 0);
+    puts("\nEach wait and each wake-up is a system call. A trickle pays for every message, and burns no CPU between\n"
+         "them. In a flood, one call serves many messages.");
     return cli_finish(0);
 }

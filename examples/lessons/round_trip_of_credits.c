@@ -59,6 +59,7 @@ int main(int argc, char **argv)
     uint32_t needed = twill_credit_buffer_blocks(config, GBPS * 1000000000ull, round_trip_ns, PACKET_BYTES);
     printf("%d Gb/s over %d m: a round trip of %d ns, which needs %u blocks of 64 bytes.\n\n", GBPS, (int)metres,
            (int)round_trip_ns, needed);
+    puts("Each row is a size of the receiver's buffer, and the share of the time in which the sender has credits.\n");
     puts("  blocks  link busy");
     for (uint32_t eighths = 1; eighths <= 12; eighths++) {
         uint32_t blocks = needed * eighths / 8;

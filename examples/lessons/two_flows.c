@@ -88,6 +88,10 @@ static void summarize(FILE *file, const struct history *history, const struct bo
                 last_quarter_mean(history->gbps[i]), (unsigned long long)counters.congested,
                 (unsigned long long)counters.cuts, (unsigned long long)counters.increases);
     }
+    fputs(
+        "\nGb/s is each flow's rate in that quarter: equal rates that add up to the link's are the aim, with a short\n"
+        "queue. The rest count, over the whole run, the signals of congestion and the steps down and up.\n",
+        file);
 }
 
 int main(int argc, char **argv)
