@@ -122,8 +122,10 @@ static void read_switch(struct slurmfile *file, char *line)
         unsigned key = value_choice(file->where, strsep(&value, "="), keys);
         if (!value || (key == NAME) != (file->count == own))
             refuse_at(file->where, "a line is SwitchName=NAME, and then Nodes=LIST or Switches=LIST");
+        if (key == NAME && *value == '"')
+            value[1 + strcspn(value + 1, "\"")] = '\0';
         if (key == NAME)
-            mention(file, value, true, own);
+            mention(file, value + (*value == '"'), true, own);
         else if (key <= SWITCHES)
             read_children(file, value, (struct mention){.is_switch = key == SWITCHES, .parent = own});
     }

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/cli.h"
 #include "common/values.h"
 #include "memory.h"
 #include "options.h"
@@ -32,6 +33,24 @@ static size_t split_cells(char *line, char **cells)
     return count;
 }
 
+/* One that ends in a number may be a row whose size is damaged. */
+static bool is_title(const struct lines *lines, char **cells, size_t count)
+{
+    double share;
+    if (isdigit((unsigned char)*cells[0]) || strchr("+-.", *cells[0]))
+        return false;
+    if (count > 1 && parse_real(cells[1], &share))
+        cli_warn("%s: line %lu: taken for a title, since '%.20s' is no size", lines->name, lines->number, cells[0]);
+    return true;
+}
+
+/* Where semicolons part the cells, a point may part the thousands. */
+static bool may_be_thousands(const char *size)
+{
+    const char *point = strchr(size, '.');
+    return point && point - size <= 3 && *size != '0' && strlen(point) == 4 && strspn(point + 1, "0123456789") == 3;
+}
+
 struct sizes sizes_read(const char *path)
 {
     struct sizes sizes = {0};
@@ -41,9 +60,12 @@ struct sizes sizes_read(const char *path)
     lines_open(&lines, path, MAX_FILE_BYTES);
     for (char *line; (line = lines_next(&lines)) != NULL;) {
         char *words[2];
+        bool by_semicolons = strchr(line, ';');
         size_t count = split_cells(line, words);
-        if (count == 0 || (sizes.count == 0 && !isdigit((unsigned char)*words[0]) && !strchr("+-.", *words[0])))
-            continue; /* an empty row, or a title */
+        if (count == 0 || (sizes.count == 0 && is_title(&lines, words, count)))
+            continue;
+        if (by_semicolons && may_be_thousands(words[0]))
+            refuse_at(where, "the point in %s may part thousands or begin a fraction: write a whole number", words[0]);
         if (count != 2)
             refuse_at(
                 where,
@@ -57,7 +79,7 @@ struct sizes sizes_read(const char *path)
         sizes.points[sizes.count++] = last = point;
     }
     if (sizes.count == 0)
-        refuse_at(where, "not a distribution: no line is a size in bytes and a cumulative percentage");
+        cli_refuse("%s: not a distribution: no line is a size in bytes and a cumulative percentage", lines.name);
     if (fabs(last.share / 100 - 1) > rounding && fabs(last.share - 1) > rounding)
         refuse_at(where, "the distribution ends at %.15g, and not at 100 or 1", last.share);
     for (size_t i = 0; i < sizes.count; i++)

@@ -197,9 +197,11 @@ static void fit_rate(struct cable *cable, double gbps)
     }
 }
 
-/* Sockets for scale-up links are not counted, so that an adapter's first port is one of the subnet's. */
+/* An adapter's scale-up links are not counted, so that its first port is one of the subnet's. */
 static uint32_t ports_before(const struct builder *builder, struct twill_topo_end end)
 {
+    if (end.node >= builder->topology.topo.hosts)
+        return end.port;
     uint32_t count = 0;
     for (uint32_t port = 0; port < end.port; port++) {
         uint32_t peer = twill_topo_peer(&builder->topology.topo, end.node, port).node;

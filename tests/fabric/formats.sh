@@ -70,7 +70,7 @@ cat >ranges.conf <<'END'
 switchname=top Switches=rack[1-2]-leaf LinkSpeed=900 # a comment
 SwitchName=rack1-leaf Nodes=r1n[08-10,12],login,\
     gpu[1-2]-[0-1]
-SwitchName=rack2-leaf nodes=r2n9
+SwitchName="rack2-leaf" nodes="r2n9"
 END
 expect 0 "$check" --svg ranges.svg ranges.conf
 has out '^Size +10 hosts, 3 switches, 12 cables'

@@ -39,6 +39,8 @@ for sizes in 'size,cdf\n0,0\n1000, 50\n10000,100' 'Web search\nBytes;Share\n0;0\
     '"0","0"\n"1000","50,0"\n"10000","100"' '0\t0%\n1000\t50%\n10000\t100%' '0 0\n1000 0.49999995\n10000 0.9999999'; do
     poisson "$sizes" | cmp - plain || fail "$sizes: $(cat err)"
 done
+refused 'line 2: the point in 1.000' --traffic poisson:- <<<$'0;0\n1.000;50\n10.000;100'
+poisson 'n/a,0\n1000,50\n10000,100' >/dev/null && has err 'line 1: taken for a title'
 refused 'ends at 0.9989,' --traffic poisson:- <<<$'0 0\n9 0.9989'
 refused 'line 2: ' --traffic poisson:- <<<$'0 0\n1,000 50\n10,000 100'
 
