@@ -61,7 +61,7 @@ static const char help_end[] =
     "      permutation       shift=N in place of a random one\n"
     "      poisson[:FILE]    sizes from a distribution; load=X (0.5), duration_us=X (1000)\n"
     "      all-reduce[:HOW]  ring, double-tree, halving-doubling, recursive-doubling, two-tier or in-network; also\n"
-    "                        broadcast, reduce, reduce-scatter, all-gather, all-to-all, barrier; ranks=N, piece=BYTES,\n"
+    "                        broadcast, reduce, reduce-scatter, all-gather, all-to-all, barrier; ranks=N, piece=N,\n"
     "                        stride=N or list=A/B/C for its hosts, channels=N rings, rails=0 to ignore rails\n"
     "Output\n"
     "  --flows OUT.csv       src,dst,bytes,start_us,fct_us,slowdown\n"
