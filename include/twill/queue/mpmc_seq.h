@@ -186,9 +186,8 @@ TWILL_API uint32_t twill_mpmc_seq_count(const struct twill_mpmc_seq_consumer *co
 TWILL_API uint32_t twill_mpmc_seq_room(const struct twill_mpmc_seq_producer *producer);
 
 /* Asks to be woken by the next push, and then looks again. True: there is nothing to pop, and the caller may sleep
- * while
- * `*wait->word` holds `wait->value`, on a futex or a condition variable. False: pop, or see the error. A wake-up can be
- * spurious: pop until that fails, and arm again before each sleep. */
+ * while `*wait->word` holds `wait->value`, on a futex or a condition variable. False: pop, or see the error. A wake-up
+ * can be spurious: pop until that fails, and arm again before each sleep. */
 TWILL_API bool twill_mpmc_seq_consumer_arm(struct twill_mpmc_seq_consumer *consumer, struct twill_mpmc_seq_wait *wait);
 
 /* Where consumers may sleep, every producer calls this after each batch that it adds. True: wake all that sleep on the
