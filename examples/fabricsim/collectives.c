@@ -3,6 +3,8 @@
 #include "aggregation.h"
 #include "flows.h"
 #include "memory.h"
+#include "phases.h"
+#include "tasks.h"
 
 enum {
     MESSAGE_BYTES = sizeof(struct flow) + 2 * sizeof(double) /* its record, and its share of the summary */
@@ -42,9 +44,10 @@ void collectives_init(struct sim *sim)
     for (uint32_t i = 0; i < results->job_count; i++) {
         sim->jobs[i] = (struct job){.plan = &sim->traffic->jobs[i], .result = &results->jobs[i]};
         collective_settle(sim, sim->jobs[i].plan, &results->jobs[i]);
+        results->jobs[i].purpose = sim->jobs[i].plan->purpose;
         if (sim->jobs[i].plan->start_ps == ON_TRIGGER)
             continue;
-        if (sim->options->until_us < 0)
+        if (sim->options->until_us < 0 && !sim->fluid)
             expect_messages(results->jobs[i].config, &messages);
         sim->planned_starts++;
         events_at(&sim->events, sim->jobs[i].plan->start_ps, (struct event){.kind = EVENT_JOB_START, .number = i});
@@ -63,8 +66,10 @@ static void release(struct job *job)
 
 void collectives_free(struct sim *sim)
 {
-    for (struct job *job = sim->jobs; job < sim->jobs + sim->traffic->job_count; job++)
+    for (struct job *job = sim->jobs; job < sim->jobs + sim->traffic->job_count; job++) {
         release(job);
+        phases_free(job->phases);
+    }
     memory_free(sim->jobs);
 }
 
@@ -74,10 +79,16 @@ static void end_job(struct sim *sim, struct job *job, bool done)
     job->running = false;
     job->result->done = done;
     job->result->duration_ps = sim_now_ps(sim) - job->start_ps;
+    job->result->runs += done;
+    job->result->total_ps += done ? job->result->duration_ps : 0;
     release(job);
+    if (done && job->plan->purpose)
+        tasks_on_job_done(sim, (uint32_t)(job - sim->jobs));
     sim->running_jobs--;
     sim_note_progress(sim);
 }
+
+void collective_finish(struct sim *sim, uint32_t index) { end_job(sim, &sim->jobs[index], true); }
 
 void collective_abandon(struct sim *sim, uint32_t index)
 {
@@ -140,11 +151,16 @@ void collective_start(struct sim *sim, uint32_t index)
     const struct twill_coll_config config = job->result->config;
     job->running = true;
     job->start_ps = sim_now_ps(sim);
-    job->channels = twill_coll_channels(config);
-    job->unfinished_walkers = config.ranks * job->channels;
+    job->result->done = false;
     job->result->sent_bytes = 0;
     sim->running_jobs++;
     sim->planned_starts -= job->plan->start_ps != ON_TRIGGER;
+    if (sim->fluid) {
+        phases_start(sim, index);
+        return;
+    }
+    job->channels = twill_coll_channels(config);
+    job->unfinished_walkers = config.ranks * job->channels;
     sim_wake(sim);
     if (config.algorithm == TWILL_COLL_IN_NETWORK && !aggregation_start(sim, index)) {
         collective_abandon(sim, index);
@@ -213,7 +229,9 @@ void collective_on_received(struct sim *sim, struct flow message) { on_transfer(
 
 void collective_on_timer(struct sim *sim, uint32_t index)
 {
-    if (sim->jobs[index].aggregation)
+    if (sim->fluid)
+        phases_on_timer(sim, index);
+    else if (sim->jobs[index].aggregation)
         aggregation_on_timer(sim, index);
 }
 

@@ -13,6 +13,7 @@ struct job {
     uint32_t channels, unfinished_walkers;
     struct walker *walkers;          /* by rank and channel, while it runs */
     struct aggregation *aggregation; /* where the switches reduce */
+    struct phases *phases;           /* in flow mode, in place of both */
     uint32_t trees_made;             /* in all its runs */
 };
 
@@ -34,6 +35,7 @@ void collective_on_timer(struct sim *sim, uint32_t index);
 void collective_on_sent(struct sim *sim, struct flow message);
 void collective_on_received(struct sim *sim, struct flow message);
 void collective_on_reduced(struct sim *sim, uint32_t index, uint32_t rank, uint64_t bytes);
+void collective_finish(struct sim *sim, uint32_t index);
 void collective_abandon(struct sim *sim, uint32_t index);
 
 #endif

@@ -28,7 +28,9 @@ enum event_kind {
     EVENT_NEXT_START,
     EVENT_JOB_START, /* in these two, number is the job */
     EVENT_JOB_TIMER,
-    EVENT_LINK_FAILS, /* number is the failure */
+    EVENT_TASK_DONE,      /* number is the task of a workload */
+    EVENT_STREAM_ARRIVAL, /* in flow mode: of the last byte of flow `number`, and then of its ACK */
+    EVENT_LINK_FAILS,     /* number is the failure */
     EVENT_REROUTE,
     EVENT_DEADLOCK_CHECK
 };

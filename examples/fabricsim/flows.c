@@ -4,8 +4,10 @@
 
 #include "collectives.h"
 #include "common/cli.h"
+#include "fluid.h"
 #include "memory.h"
 #include "pairs.h"
+#include "tasks.h"
 #include "transport.h"
 
 static void schedule_next_start(struct sim *sim)
@@ -44,7 +46,7 @@ void flows_init(struct sim *sim)
 
 void flows_free(struct sim *sim)
 {
-    while (sim->open_count)
+    while (!sim->fluid && sim->open_count)
         transport_close(sim, sim->open[0]);
     pairs_free(sim);
     memory_free((void *)sim->open);
@@ -65,7 +67,7 @@ void flow_start(struct sim *sim, uint32_t index)
         }
     }
     sim->planned_starts--;
-    transport_open(sim, index);
+    (sim->fluid ? fluid_open_flow : transport_open)(sim, index);
     sim_wake(sim);
 }
 
@@ -113,12 +115,16 @@ void flow_on_sent(struct sim *sim, uint32_t index)
 {
     if (sim->results->flows[index].job)
         collective_on_sent(sim, sim->results->flows[index]);
+    else if (index >= sim->traffic->flow_count)
+        tasks_on_sent(sim, (uint32_t)sim->results->flows[index].step);
 }
 
 void flow_on_received(struct sim *sim, uint32_t index)
 {
     if (sim->results->flows[index].job)
         collective_on_received(sim, sim->results->flows[index]);
+    else if (index >= sim->traffic->flow_count)
+        tasks_on_arrival(sim, (uint32_t)sim->results->flows[index].step);
     else
         fire(sim, sim->traffic->flows[index].on_received);
 }
@@ -130,7 +136,7 @@ void flow_on_end(struct sim *sim, uint32_t index, enum flow_state state)
     flow->duration_ps = sim_now_ps(sim) - flow->start_ps;
     if (flow->job && state == FLOW_ABANDONED)
         collective_abandon(sim, flow->job - 1);
-    else if (!flow->job && state == FLOW_DONE)
+    else if (index < sim->traffic->flow_count && state == FLOW_DONE)
         fire(sim, sim->traffic->flows[index].on_sent);
     sim_note_progress(sim);
 }

@@ -9,6 +9,7 @@
 #include "page.h"
 #include "parameters.h"
 #include "sim.h"
+#include "stepreport.h"
 #include "table.h"
 #include "unheeded.h"
 
@@ -30,6 +31,10 @@ static void show_speed(const struct results *results, double seconds)
 {
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
+    if (results->model->options->by_flows) {
+        cli_warn("%.3f CPU seconds, %.1f MB at the peak", seconds, (double)usage.ru_maxrss * 1024 / 1e6);
+        return;
+    }
     cli_warn("%s: %.3f CPU seconds, %.0f data packets a second, %.1f ns a hop, %.1f MB at the peak",
              results->model->name, seconds, (double)results->totals.data_packets / seconds,
              1e9 * seconds / (double)results->totals.hops, (double)usage.ru_maxrss * 1024 / 1e6);
@@ -42,6 +47,7 @@ static void run_one(struct study *study, const struct models *models, size_t ind
     FILE *flows = outputs_open_csv(options->flows_path, models, index);
     FILE *trace = outputs_open_csv(options->trace_path, models, index);
     FILE *ports = outputs_open_csv(options->ports_path, models, index);
+    FILE *timeline = outputs_open_csv(options->timeline_path, models, index);
     const clock_t began = clock();
     sim_run(results, &models->items[index], study->network, study->traffic, trace, ports);
     if (options->show_speed)
@@ -49,7 +55,10 @@ static void run_one(struct study *study, const struct models *models, size_t ind
     study->statistics[index] = statistics_of(results);
     if (flows)
         summary_write_flows(flows, study->network, results);
+    if (timeline)
+        stepreport_write_csv(timeline, results);
     commit(flows);
+    commit(timeline);
     commit(trace);
     commit(ports);
 }
@@ -85,6 +94,7 @@ static bool run_study(struct study *study, const struct models *models, struct t
         statistics_free(&study->statistics[i]);
         memory_free(study->results[i].flows);
         memory_free(study->results[i].jobs);
+        memory_free(study->results[i].workload);
         memory_free(study->results[i].deadlock);
     }
     memory_free(study->results);
@@ -101,7 +111,7 @@ static void scene_load(struct scene *scene, const struct sweep *sweep, size_t po
     network_load(&scene->network, options);
     traffic_load(&scene->traffic, &scene->network, options);
     scene->models = models_make(options, &scene->network, &scene->traffic);
-    unheeded_warn(options, &scene->network, &scene->models);
+    unheeded_warn(options, &scene->network, &scene->traffic, &scene->models);
     if (!options->list_parameters)
         outputs_check(options, &scene->models);
 }

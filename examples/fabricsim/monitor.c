@@ -59,6 +59,8 @@ static struct port *last_hop(struct sim *sim, uint32_t host, uint32_t source)
 static struct port *busiest_last_hop(struct sim *sim)
 {
     const struct traffic *traffic = sim->traffic;
+    if (traffic->flow_count == 0 && traffic->job_count == 0) /* a workload of messages alone */
+        return last_hop(sim, 0, 1);
     if (traffic->flow_count == 0)
         return last_hop(sim, job_plan_host(traffic->jobs, 0),
                         job_plan_host(traffic->jobs, traffic->jobs->config.ranks - 1));

@@ -63,7 +63,15 @@ static const char help_end[] =
     "      all-reduce[:HOW]  ring, double-tree, halving-doubling, recursive-doubling, two-tier or in-network; also\n"
     "                        broadcast, reduce, reduce-scatter, all-gather, all-to-all, barrier; ranks=N, piece=N,\n"
     "                        stride=N or list=A/B/C for its hosts, channels=N rings, rails=0 to ignore rails\n"
+    "Training steps and other workloads, one in a run\n"
+    "  --workload FILE       a schedule in GOAL, or a workload file of SimAI or AICB\n"
+    "  --traffic train:SIZE  a transformer, such as 175B; tp=N, pp=N, dp=N, ep=N, microbatches=N, batch=N (1),\n"
+    "                        seq=N (2048), tflops=X (500), overlap=0|1 (1), top_k=N (2), layers=N, hidden=N\n"
+    "  --steps N             how often it runs (1)\n"
+    "  --in-network          its collectives may be reduced in the switches\n"
+    "  --mode HOW            packet, or flow: no packets, and links shared max-min fairly (packet)\n"
     "Output\n"
+    "  --timeline OUT.csv    what 16 ranks of a workload do, over time\n"
     "  --flows OUT.csv       src,dst,bytes,start_us,fct_us,slowdown\n"
     "  --trace OUT.csv       rate, window, queue and pauses of each flow, every --sample-us X (a round trip)\n"
     "  --ports OUT.csv       the counters of every port\n"
@@ -159,6 +167,18 @@ static bool take_transport(struct options *options)
            cli_flag("--keep-controllers", &options->keep_controllers);
 }
 
+static bool take_workload(struct options *options)
+{
+    static const char *const modes[] = {"packet", "flow", NULL};
+    const char *mode;
+    if (cli_text("--mode", &mode)) {
+        options->by_flows = value_choice((struct where){NULL, "--mode", mode}, mode, modes);
+        return true;
+    }
+    return cli_text("--workload", &options->workload) || take_count("--steps", &options->steps, 1, 1e4) ||
+           cli_flag("--in-network", &options->in_network) || cli_text("--timeline", &options->timeline_path);
+}
+
 static bool take_output(struct options *options)
 {
     return cli_text("--flows", &options->flows_path) || cli_text("--trace", &options->trace_path) ||
@@ -175,7 +195,7 @@ static bool take_output(struct options *options)
 
 void options_read(struct options *options, int argc, char **argv)
 {
-    *options = (struct options){.reroute_us = 100, .buffer_bytes = 32 << 20, .pfc_share = 0.125, .seed = 1};
+    *options = (struct options){.reroute_us = 100, .buffer_bytes = 32 << 20, .pfc_share = 0.125, .steps = 1, .seed = 1};
     options->link_gbps = options->hop_ns = options->loss = options->fabric_gbps = -1;
     options->scale_up_gbps = options->scale_up_ns = options->timeout_us = options->reorder_us = -1;
     options->sample_us = options->queue_window_us = options->until_us = options->scale_up_message_us = -1;
@@ -188,18 +208,18 @@ void options_read(struct options *options, int argc, char **argv)
     strcpy(stpcpy(help, help_start), help_end);
     cli_start("fabricsim", help, argc, argv);
     while (cli_more())
-        if (!take_fabric(options) && !take_switches(options) && !take_hosts(options) && !take_transport(options) &&
-            !take_output(options))
+        if (!take_fabric(options) && !take_switches(options) && !take_hosts(options) && !take_workload(options) &&
+            !take_transport(options) && !take_output(options))
             cli_operand(NULL);
 
-    bool has_traffic = options->patterns.count || options->matrices.count;
+    bool has_traffic = options_have_traffic(options);
     bool has_csv = options->flows_path || options->trace_path || options->ports_path;
     if (!options->topology && options->matrices.count == 1 && !options->patterns.count) /* more may need more hosts */
         options->topology = matrix_topology(options->matrices.items[0]);
     if (!options->topology)
         options->topology = has_traffic ? "fattree:8" : "star:17";
     if (!options->algorithms)
-        options->algorithms = copy_text(has_traffic || has_csv ? "nscc" : "all");
+        options->algorithms = copy_text(has_traffic || has_csv || options->by_flows ? "nscc" : "all");
 }
 
 void options_free(struct options *options)

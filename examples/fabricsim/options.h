@@ -43,7 +43,9 @@ struct options {
     bool hosts_forward, queue_acks, keep_controllers;
 
     struct texts patterns, matrices;
-    const char *flow_columns;
+    const char *flow_columns, *workload, *timeline_path;
+    uint64_t steps;
+    bool in_network, by_flows;
 
     const char *flows_path, *trace_path, *ports_path, *report_path, *watch;
     double sample_us, queue_window_us, until_us;
@@ -58,6 +60,11 @@ struct options {
 
 void options_read(struct options *options, int argc, char **argv);
 void options_free(struct options *options);
+
+static inline bool options_have_traffic(const struct options *options)
+{
+    return options->patterns.count || options->matrices.count || options->workload;
+}
 
 static inline uint64_t count_or(uint64_t given, uint64_t usual) { return given == NOT_GIVEN ? usual : given; }
 static inline double real_or(double given, double usual) { return given < 0 ? usual : given; }

@@ -94,10 +94,10 @@ struct paths {
 
 static struct paths paths_of(const struct options *options)
 {
-    return (struct paths){{options->flows_path, options->trace_path, options->ports_path, options->report_path,
-                           options->csv_path, options->json_path},
-                          3,
-                          6};
+    return (struct paths){{options->flows_path, options->trace_path, options->ports_path, options->timeline_path,
+                           options->report_path, options->csv_path, options->json_path},
+                          4,
+                          7};
 }
 
 void outputs_check(const struct options *options, const struct models *models)

@@ -9,6 +9,7 @@
 #include "common/outfile.h"
 #include "common/plot.h"
 #include "parameters.h"
+#include "stepreport.h"
 
 enum {
     PLOT_HEIGHT = 340,
@@ -162,10 +163,12 @@ static void draw_overview(FILE *file, const struct study *study, struct curve *c
         snprintf(curves[i].name, sizeof curves[i].name, "%s", study->results[i].model->name);
         over_time(&curves[i], &study->results[i], GOODPUT, study->results[i].sample_count / 128 + 1);
     }
-    draw(file, curves, study->count, "Rate of all flows (goodput)", time, "Gb/s");
+    if (!study->options->by_flows)
+        draw(file, curves, study->count, "Rate of all flows (goodput)", time, "Gb/s");
     for (size_t i = 0; i < study->count; i++)
         over_time(&curves[i], &study->results[i], QUEUE, 1);
-    draw(file, curves, study->count, "Queue at the watched port", time, "kB");
+    if (!study->options->by_flows)
+        draw(file, curves, study->count, "Queue at the watched port", time, "kB");
     draw_distributions(file, study, curves, false);
     draw_distributions(file, study, curves, true);
     draw_by_size(file, study, curves, false);
@@ -187,7 +190,7 @@ static void draw_run(FILE *file, const struct study *study, const struct results
              study->traffic->flow_count);
     if (results->plotted_count)
         draw(file, curves, results->plotted_count, title, time, "Gb/s");
-    if (study->count > 1) {
+    if (study->count > 1 && !study->options->by_flows) {
         snprintf(title, sizeof title, "%s: queue", results->model->name);
         strcpy(curves->name, "queue");
         over_time(curves, results, QUEUE, 1);
@@ -279,6 +282,12 @@ void page_write(FILE *file, const struct study *study, int argc, char **argv)
     fputs("</pre>\n", file);
     collreport_write_html(file, study);
     write_summary(file, study, study->count);
+    for (size_t i = 0; i < study->count && study->traffic->workload; i++) {
+        fputs("<pre>", file);
+        stepreport_write_time(file, &study->results[i], study->count > 1 ? study->results[i].model->name : "Step");
+        fputs("</pre>\n", file);
+        stepreport_write_svg(file, &study->results[i]);
+    }
     write_table(file, study);
 
     struct curve *curves = cli_alloc(study->count + PLOT_FLOWS, sizeof *curves);

@@ -17,18 +17,21 @@ struct flow {
     struct connection *connection; /* while it is open */
     uint64_t bytes;
     uint64_t start_ps, duration_ps, ideal_ps; /* it ends with its last ACK; ideal is alone on its path */
-    uint64_t step;                            /* of its collective */
+    uint64_t step;                            /* of its collective; or the task of a workload that sends it */
     uint32_t source, destination;
     uint32_t job;    /* from 1; 0 for none */
     uint8_t channel; /* of its collective */
     uint8_t service_level, state;
+    bool has_arrived; /* in flow mode */
 };
 
 struct job_result {
     struct twill_coll_config config;
     bool done;
     uint64_t duration_ps, model_ns;
-    uint64_t sent_bytes; /* of payload, by all ranks */
+    uint64_t sent_bytes;     /* of payload, by all ranks */
+    const char *purpose;     /* as the plan's */
+    uint64_t runs, total_ps; /* a workload starts it again and again */
 };
 
 enum {
@@ -93,6 +96,7 @@ struct results {
     struct job_result *jobs;
     uint32_t job_count;
     struct job_progress first_job[2]; /* its rank 0: across the network, and inside its server */
+    struct workload_result *workload; /* or NULL */
     struct totals totals;
     uint64_t start_ps, end_ps;
     bool reached_until;

@@ -6,9 +6,11 @@
 #include "counters.h"
 #include "deadlock.h"
 #include "flows.h"
+#include "fluid.h"
 #include "memory.h"
 #include "monitor.h"
 #include "ports.h"
+#include "tasks.h"
 #include "transport.h"
 
 enum {
@@ -33,6 +35,8 @@ static void watch_for_deadlock(struct sim *sim, uint64_t from_ps)
 
 void sim_wake(struct sim *sim)
 {
+    if (sim->fluid)
+        return;
     monitor_wake(sim);
     watch_for_deadlock(sim, sim_now_ps(sim));
 }
@@ -66,7 +70,8 @@ static void plan_failures(struct sim *sim)
     for (uint32_t i = 0; i < sim->network->failure_count; i++) {
         const struct failure *failure = &sim->network->failures[i];
         if (failure->time_ps == 0) {
-            port_fail(sim, port_of(sim, failure->end));
+            if (!sim->fluid)
+                port_fail(sim, port_of(sim, failure->end));
             routing_remove_cable(&sim->routing, failure->end);
             removed = true;
         } else {
@@ -88,6 +93,8 @@ static void on_rare_event(struct sim *sim, struct event event)
     case EVENT_NEXT_START: flows_start_due(sim); break;
     case EVENT_JOB_START: collective_start(sim, event.number); break;
     case EVENT_JOB_TIMER: collective_on_timer(sim, event.number); break;
+    case EVENT_TASK_DONE: tasks_on_done(sim, event.number); break;
+    case EVENT_STREAM_ARRIVAL: fluid_on_arrival(sim, event.number); break;
     case EVENT_LINK_FAILS:
         port_fail(sim, port_of(sim, sim->network->failures[event.number].end));
         schedule(sim, sim_now_ps(sim) + us_to_ps(sim->options->reroute_us), EVENT_REROUTE, event.number);
@@ -97,11 +104,9 @@ static void on_rare_event(struct sim *sim, struct event event)
     }
 }
 
-static void run_events(struct sim *sim)
+static void run_packets(struct sim *sim, uint64_t until_ps)
 {
-    struct results *results = sim->results;
-    const double until_us = sim->options->until_us;
-    const uint64_t until_ps = until_us < 0 ? END_OF_TIME_PS : results->start_ps + us_to_ps(until_us);
+    const struct results *results = sim->results;
     double planned_bytes = 0;
     for (uint32_t i = 0; i < sim->traffic->flow_count && !sim->traffic->job_count; i++)
         planned_bytes += (double)sim->traffic->flows[i].bytes;
@@ -125,6 +130,24 @@ static void run_events(struct sim *sim)
         if (count % EVENTS_PER_PROGRESS == 0)
             progress_show(sim->model->name, (double)results->totals.delivered_bytes, planned_bytes);
     }
+}
+
+static void run_streams(struct sim *sim, uint64_t until_ps)
+{
+    struct event event;
+    for (uint64_t count = 1; !sim->stopped && fluid_next(sim, until_ps, &event); count++) {
+        on_rare_event(sim, event);
+        if (count % EVENTS_PER_PROGRESS == 0)
+            progress_show("flows", (double)sim->results->totals.delivered_bytes, 0);
+    }
+}
+
+static void run_events(struct sim *sim)
+{
+    struct results *results = sim->results;
+    const double until_us = sim->options->until_us;
+    const uint64_t until_ps = until_us < 0 ? END_OF_TIME_PS : results->start_ps + us_to_ps(until_us);
+    (sim->fluid ? run_streams : run_packets)(sim, until_ps);
     progress_clear();
 
     results->reached_until = !sim->stopped && until_us >= 0 && events_count(&sim->events) > 0;
@@ -160,22 +183,35 @@ void sim_run(struct results *results, const struct model *model, const struct ne
     routing_init(&sim->routing, network, model->routing, model->engine);
     sim->routing.adaptive_bytes = model->adaptive_bytes;
     sim->routing.rng.state = rng_next(&seeds);
-    ports_init(sim);
-    buffers_init(sim);
-    sim->deadlock_period_ps = deadlock_period_ps(sim);
+    if (sim->options->by_flows) {
+        fluid_init(sim);
+    } else {
+        ports_init(sim);
+        buffers_init(sim);
+        sim->deadlock_period_ps = deadlock_period_ps(sim);
+    }
     plan_failures(sim);
     flows_init(sim);
     collectives_init(sim);
-    monitor_init(sim, trace);
+    if (!sim->fluid)
+        monitor_init(sim, trace);
+    tasks_init(sim);
 
     run_events(sim);
 
-    monitor_finish(sim);
-    counters_finish(sim, ports);
+    tasks_finish(sim);
+    if (!sim->fluid) {
+        monitor_finish(sim);
+        counters_finish(sim, ports);
+    }
     collectives_free(sim);
     flows_free(sim);
-    buffers_free(sim);
-    ports_free(sim);
+    if (sim->fluid) {
+        fluid_free(sim);
+    } else {
+        buffers_free(sim);
+        ports_free(sim);
+    }
     routing_free(&sim->routing);
     packet_pool_free(&sim->pool);
     events_free(&sim->events);

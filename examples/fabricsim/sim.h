@@ -42,6 +42,8 @@ struct sim {
     struct job *jobs;
     uint32_t running_jobs;
 
+    struct tasks *tasks; /* of a workload */
+    struct fluid *fluid; /* in flow mode, which has no ports, buffers or monitor */
     struct monitor *monitor;
     uint32_t planned_starts; /* flows and jobs that will start whatever happens */
     uint64_t sample_ps;      /* not an event, or a trace would change the order of simultaneous ones */

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "collreport.h"
+#include "stepreport.h"
+#include "workload.h"
 
 enum {
     LISTED_FLOWS = 5
@@ -72,8 +74,10 @@ void summary_write_setting(FILE *file, const struct study *study)
     fputs("Traffic      ", file);
     if (traffic->flow_count)
         fprintf(file, "%u flow%s, %.6g MB%s", traffic->flow_count, plural(traffic->flow_count), bytes / 1e6,
-                traffic->job_count ? ", and " : "");
-    if (traffic->job_count)
+                traffic->job_count || traffic->workload ? ", and " : "");
+    if (traffic->workload)
+        fprintf(file, "a workload on %u ranks: %s", traffic->workload->ranks, traffic->workload->title);
+    else if (traffic->job_count)
         fprintf(file, "%u collective%s", traffic->job_count, plural(traffic->job_count));
     fprintf(file, "; seed %" PRIu64 "\n", study->options->seed);
 }
@@ -190,11 +194,16 @@ void summary_write_run(FILE *file, const struct study *study, size_t index)
     const struct results *results = &study->results[index];
     const struct statistics *statistics = &study->statistics[index];
     const struct model *model = results->model;
+    stepreport_write_text(file, study->traffic, results);
     collreport_write_text(file, study, index, index + 1);
-    fprintf(file, "Algorithm    %s with %s, %s routing and %u lane%s; packets of %u+%u B; base RTT %.3f us\n",
-            model->name, overload_names[model->overload], routing_names[model->routing], model->lanes,
-            plural(model->lanes), model->framing.payload_bytes, model->framing.header_bytes,
-            (double)model->base_rtt_ns / 1000);
+    if (study->options->by_flows)
+        fprintf(file, "Model        flows that share links max-min fairly, with %s routing; packets of %u+%u B\n",
+                routing_names[model->routing], model->framing.payload_bytes, model->framing.header_bytes);
+    else
+        fprintf(file, "Algorithm    %s with %s, %s routing and %u lane%s; packets of %u+%u B; base RTT %.3f us\n",
+                model->name, overload_names[model->overload], routing_names[model->routing], model->lanes,
+                plural(model->lanes), model->framing.payload_bytes, model->framing.header_bytes,
+                (double)model->base_rtt_ns / 1000);
     fprintf(file, "Finished     %u of %u flows  end %.2f us\n", statistics->done, results->flow_count,
             statistics->run_us);
     if (statistics->measured != statistics->done)
@@ -211,9 +220,11 @@ void summary_write_run(FILE *file, const struct study *study, size_t index)
     if (results->totals.rtt_samples)
         fprintf(file, "  mean-RTT %.2f us", statistics->mean_rtt_us);
     fputc('\n', file);
-    write_queues(file, study, results);
-    write_counts(file, &results->totals);
-    write_busiest(file, study->network, results);
+    if (!study->options->by_flows) {
+        write_queues(file, study, results);
+        write_counts(file, &results->totals);
+        write_busiest(file, study->network, results);
+    }
     write_troubles(file, study, index);
 }
 
@@ -260,10 +271,15 @@ static void write_packets(FILE *file, const struct study *study)
 
 void summary_write_comparison(FILE *file, const struct study *study)
 {
+    for (size_t i = 0; i < study->count; i++)
+        stepreport_write_time(file, &study->results[i], study->results[i].model->name);
     collreport_write_text(file, study, 0, study->count);
-    fputs("Queue        at ", file);
-    write_port_name(file, study->network, study->results->queue.port);
-    fprintf(file, "\n\n%-13s %-7s", "algorithm", "fabric");
+    if (!study->options->by_flows) {
+        fputs("Queue        at ", file);
+        write_port_name(file, study->network, study->results->queue.port);
+        fputc('\n', file);
+    }
+    fprintf(file, "\n%-13s %-7s", "algorithm", "fabric");
     for (size_t column = 0; column < COMPARISON_COLUMNS; column++)
         fprintf(file, "  %*s", column_width(column), comparison_headings[column]);
     fputc('\n', file);

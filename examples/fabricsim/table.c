@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/outfile.h"
+#include "tasks.h"
 
 /* The terminal has room for a few columns, and which ones matter depends on the kind of run. */
 enum {
@@ -122,6 +123,16 @@ static void add_collective(struct row *row, const struct results *results, const
     add_real(row, "busbw_GBps", busbw, 2, OF_COLLECTIVES);
 }
 
+static void add_step(struct row *row, const struct workload_result *step)
+{
+    const bool done = step && step->done;
+    add_real(row, "step_ms", done ? (double)step->step_ps / 1e9 : NAN, 4, OF_WORKLOAD);
+    add_real(row, "computing_ms", done ? (double)step->compute_ps / 1e9 : NAN, 4, OF_WORKLOAD);
+    add_real(row, "not_hidden_ms", done ? (double)step->exposed_ps / 1e9 : NAN, 4, OF_WORKLOAD);
+    add_real(row, "waiting_ms", done ? (double)step->waiting_ps / 1e9 : NAN, 4, OF_WORKLOAD);
+    add_real(row, "hidden_ms", done ? (double)step->hidden_ps / 1e9 : NAN, 4, 0);
+}
+
 static double percentile_of(const struct statistics *statistics, const double *sorted, double percent)
 {
     return statistics->measured ? percentile(sorted, statistics->measured, percent) : NAN;
@@ -222,6 +233,7 @@ void table_add(struct table *table, size_t point, const struct study *study, siz
     add_text(&row, "status", status_of(results, statistics), OF_ALL, (int)strlen("unfinished"));
     add_real(&row, "end_us", statistics->run_us, 2, OF_FLOWS | OF_COLLECTIVES);
     add_collective(&row, results, statistics);
+    add_step(&row, results->workload);
     add_flows(&row, results, statistics);
     add_packets(&row, results);
 
@@ -233,7 +245,7 @@ void table_add(struct table *table, size_t point, const struct study *study, siz
         fputs(table->rows ? ",\n" : "[\n", table->json);
         write_json_object(table->json, &row);
     }
-    unsigned kind = results->job_count ? OF_COLLECTIVES : OF_FLOWS;
+    unsigned kind = results->workload ? OF_WORKLOAD : results->job_count ? OF_COLLECTIVES : OF_FLOWS;
     if (table->terminal && kind != table->headed_kind)
         write_terminal_line(table->terminal, &row, kind, true);
     if (table->terminal)

@@ -6,6 +6,7 @@
 #include "matrix.h"
 #include "memory.h"
 #include "patterns.h"
+#include "train.h"
 
 enum {
     MAX_FLOWS = 1 << 30,
@@ -50,6 +51,8 @@ static void order_starts(struct traffic *traffic)
     for (uint32_t i = 0; i < traffic->job_count; i++)
         if (traffic->jobs[i].start_ps < traffic->first_start_ps)
             traffic->first_start_ps = traffic->jobs[i].start_ps;
+    if (traffic->workload)
+        traffic->first_start_ps = 0;
 }
 
 void traffic_load(struct traffic *traffic, struct network *network, const struct options *options)
@@ -59,8 +62,15 @@ void traffic_load(struct traffic *traffic, struct network *network, const struct
     for (size_t i = 0; i < options->matrices.count; i++)
         matrix_read(traffic, network, options, options->matrices.items[i]);
     for (size_t i = 0; i < options->patterns.count; i++)
-        pattern_add(traffic, network, options->patterns.items[i], &rng);
-    if (!options->matrices.count && !options->patterns.count) {
+        if (!train_is_pattern(options->patterns.items[i]))
+            pattern_add(traffic, network, options->patterns.items[i], &rng);
+    /* A workload's jobs come after those that the summary lists one by one. */
+    for (size_t i = 0; i < options->patterns.count; i++)
+        if (train_is_pattern(options->patterns.items[i]))
+            workload_train(traffic, network, options, options->patterns.items[i]);
+    if (options->workload)
+        workload_read(traffic, network, options);
+    if (!options_have_traffic(options)) {
         uint32_t others = network->topology.topo.hosts - 1;
         char incast[32];
         snprintf(incast, sizeof incast, "incast:%u,bytes=4M", others < DEFAULT_SENDERS ? others : DEFAULT_SENDERS);
@@ -79,4 +89,5 @@ void traffic_free(struct traffic *traffic)
         memory_free((void *)traffic->jobs[i].config.group.list);
     memory_free(traffic->jobs);
     memory_free(traffic->by_start);
+    workload_free(traffic->workload);
 }

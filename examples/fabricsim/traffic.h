@@ -36,6 +36,7 @@ struct job_plan {
     bool may_reduce_in_network;      /* whether that choice may fall on the switches */
     uint64_t start_ps;               /* or ON_TRIGGER: whenever collective_start is called */
     uint8_t service_level;
+    const char *purpose; /* "tensor" and so on, if a workload starts it; otherwise NULL */
 };
 
 static inline uint32_t job_plan_host(const struct job_plan *plan, uint32_t rank)
@@ -47,6 +48,7 @@ struct traffic {
     struct flow_plan *flows;
     struct trigger *triggers; /* [0] is not used */
     struct job_plan *jobs;
+    struct workload *workload; /* or NULL */
     uint32_t flow_count, trigger_count, job_count;
     uint32_t *by_start; /* the flows that have a time */
     uint32_t timed_count;

@@ -71,8 +71,44 @@ static void warn_of_fabric(const struct network *network)
                     "a regular fabric in which no cable fails is routed by arithmetic");
 }
 
-void unheeded_warn(const struct options *options, const struct network *network, const struct models *models)
+static void warn_of_flow_mode(const struct options *options, const struct network *network)
 {
+    static const char *const of_packets[] = {
+        "--overload",      "--marking",        "--buffer-bytes", "--pfc-share",
+        "--xoff-bytes",    "--credit-bytes",   "--lanes",        "--qos",
+        "--set",           "--timeout-us",     "--reorder-us",   "--base-rtt-ns",
+        "--watch",         "--window-packets", "--sample-us",    "--queue-window-us",
+        "--adaptive-bytes"};
+    for (size_t i = 0; i < sizeof of_packets / sizeof *of_packets; i++)
+        cli_warn_unless(false, of_packets[i], "--mode flow has no packets");
+    bool loses = false;
+    for (uint32_t i = 0; i < network->wire_count; i++)
+        loses |= network->wires[i].loss > 0;
+    if (loses)
+        cli_warn("the links' losses have no effect: --mode flow has no packets");
+    for (uint32_t i = 0; i < network->failure_count; i++)
+        if (network->failures[i].time_ps > 0)
+            cli_refuse("a cable that fails during the run needs --mode packet");
+    if (options->trace_path || options->ports_path)
+        cli_refuse("%s needs --mode packet", options->trace_path ? "--trace" : "--ports");
+}
+
+static void warn_of_workload(const struct traffic *traffic)
+{
+    static const char *const names[] = {"--steps", "--in-network", "--timeline"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        cli_warn_unless(traffic->workload, names[i], "it needs --workload or --traffic train");
+}
+
+void unheeded_warn(const struct options *options, const struct network *network, const struct traffic *traffic,
+                   const struct models *models)
+{
+    warn_of_workload(traffic);
+    if (options->by_flows) {
+        warn_of_flow_mode(options, network);
+        warn_of_fabric(network);
+        return;
+    }
     bool pfc = false, credits = false, adaptive = false, by_sender = false;
     for (size_t i = 0; i < models->count; i++) {
         pfc |= models->items[i].overload == TWILL_CC_OVERLOAD_PFC;

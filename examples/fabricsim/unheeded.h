@@ -4,6 +4,7 @@
 
 #include "model.h"
 
-void unheeded_warn(const struct options *options, const struct network *network, const struct models *models);
+void unheeded_warn(const struct options *options, const struct network *network, const struct traffic *traffic,
+                   const struct models *models);
 
 #endif
