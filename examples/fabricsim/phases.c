@@ -11,7 +11,7 @@ static const char what[] = "the phases of its collectives";
 
 struct transfer {
     uint32_t source, destination; /* hosts */
-    uint32_t messages;
+    uint32_t rank, messages;
     bool through_switches; /* the destination is then the farthest rank of the tree */
     double wire_bytes;
 };
@@ -56,6 +56,7 @@ static void add_sends(struct sim *sim, struct phases *phases, const struct twill
     const uint32_t first = phases->transfer_count;
     for (const uint64_t step = walk->next.step; walk->has_next && walk->next.step == step; to_next_send(walk)) {
         struct transfer wanted = {.source = twill_coll_member(config, rank),
+                                  .rank = rank,
                                   .through_switches = walk->next.peer == TWILL_COLL_SWITCH};
         wanted.destination = wanted.through_switches ? far_end_of_tree(config, rank) : walk->next.peer_member;
         uint32_t i = first;
@@ -100,11 +101,24 @@ static struct twill_route_packet header_of(const struct sim *sim, const struct t
     return fluid_header(sim, transfer->source, transfer->destination, 0);
 }
 
+/* Whether the phase before has this pair too. *cursor goes through it once, since both are in the order of ranks. */
+static bool goes_on(const struct phases *phases, const struct phase *phase, const struct transfer *transfer,
+                    uint32_t *cursor)
+{
+    while (*cursor < phase->first && phases->transfers[*cursor].rank < transfer->rank)
+        ++*cursor;
+    for (uint32_t i = *cursor; i < phase->first && phases->transfers[i].rank == transfer->rank; i++)
+        if (phases->transfers[i].destination == transfer->destination)
+            return true;
+    return false;
+}
+
 /* What the phase takes beyond the time of its streams. As a rule each step waits for its slowest message. */
 static uint64_t latency_of(struct sim *sim, const struct phases *phases, const struct phase *phase,
                            const struct twill_coll_config *config)
 {
-    double longest_ps = 0, host_ps = 0, busiest_ps = 0, sum_ps = 0, messages = 0;
+    double longest_ps = 0, newest_ps = 0, host_ps = 0, busiest_ps = 0, sum_ps = 0, messages = 0;
+    uint32_t cursor = phase > phases->items ? phase[-1].first : 0;
     for (const struct transfer *t = phases->transfers + phase->first; t < phases->transfers + phase->end; t++) {
         const double bytes = fmax(t->wire_bytes / t->messages - sim->model->framing.header_bytes, 0);
         const struct path path = fluid_path(sim, header_of(sim, t), (uint64_t)bytes);
@@ -112,15 +126,16 @@ static uint64_t latency_of(struct sim *sim, const struct phases *phases, const s
         const double latency_ps = cost_ps + (double)(path.packet_ps - path.first_packet_ps);
         const double sending_ps = 8e12 * t->wire_bytes / (double)path.slowest_bps;
         longest_ps = fmax(longest_ps, latency_ps);
+        newest_ps = fmax(newest_ps, goes_on(phases, phase, t, &cursor) ? cost_ps : latency_ps);
         host_ps = fmax(host_ps, cost_ps);
         busiest_ps = fmax(busiest_ps, sending_ps);
         sum_ps += latency_ps * t->messages + sending_ps;
         messages += t->messages;
     }
     const double steps = (double)phase->steps;
-    /* Data that flows one way fills a pipeline, in which no sender waits for an arrival. */
+    /* Data that flows one way fills a pipeline, in which each pair's latency counts once. */
     if (config->operation == TWILL_COLL_BROADCAST || config->operation == TWILL_COLL_REDUCE)
-        return (uint64_t)(longest_ps + (steps - 1) * host_ps);
+        return (uint64_t)(newest_ps + (steps - 1) * host_ps);
     /* A ring's piece passes each pair in turn, while other pieces keep the busiest link at work. */
     if (config->algorithm == TWILL_COLL_RING)
         return (uint64_t)fmax(steps * sum_ps / messages - busiest_ps, longest_ps);
