@@ -73,12 +73,26 @@ static void warn_of_fabric(const struct network *network)
 
 static void warn_of_flow_mode(const struct options *options, const struct network *network)
 {
-    static const char *const of_packets[] = {
-        "--overload",      "--marking",        "--buffer-bytes", "--pfc-share",
-        "--xoff-bytes",    "--credit-bytes",   "--lanes",        "--qos",
-        "--set",           "--timeout-us",     "--reorder-us",   "--base-rtt-ns",
-        "--watch",         "--window-packets", "--sample-us",    "--queue-window-us",
-        "--adaptive-bytes"};
+    static const char *const of_packets[] = {"--overload",
+                                             "--marking",
+                                             "--buffer-bytes",
+                                             "--pfc-share",
+                                             "--xoff-bytes",
+                                             "--credit-bytes",
+                                             "--lanes",
+                                             "--qos",
+                                             "--set",
+                                             "--timeout-us",
+                                             "--reorder-us",
+                                             "--base-rtt-ns",
+                                             "--watch",
+                                             "--window-packets",
+                                             "--sample-us",
+                                             "--queue-window-us",
+                                             "--adaptive-bytes",
+                                             "--entropies",
+                                             "--queue-acks",
+                                             "--keep-controllers"};
     for (size_t i = 0; i < sizeof of_packets / sizeof *of_packets; i++)
         cli_warn_unless(false, of_packets[i], "--mode flow has no packets");
     bool loses = false;
