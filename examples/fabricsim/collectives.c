@@ -96,10 +96,26 @@ void collective_abandon(struct sim *sim, uint32_t index)
         end_job(sim, &sim->jobs[index], false);
 }
 
+/* Where a message counts, or NULL. */
+static struct job_progress *progress_of(struct sim *sim, uint32_t index, uint32_t source, uint32_t destination)
+{
+    const struct job_plan *plan = sim->jobs->plan;
+    if (index || source != job_plan_host(plan, 0))
+        return NULL;
+    if (destination == TWILL_COLL_SWITCH)
+        destination = job_plan_host(plan, plan->config.ranks - 1);
+    return &sim->results->first_job[network_share_a_server(sim->network, source, destination)];
+}
+
 static void send(struct sim *sim, uint32_t index, uint32_t rank, const struct twill_coll_action *action)
 {
     const struct job *job = &sim->jobs[index];
     const uint64_t bytes = action->count * ELEMENT_BYTES;
+    struct job_progress *progress = progress_of(sim, index, job_plan_host(job->plan, rank), action->peer_member);
+    if (progress && !progress->has_begun) {
+        progress->has_begun = true;
+        progress->start_ps = sim_now_ps(sim);
+    }
     job->result->sent_bytes += bytes;
     if (action->peer == TWILL_COLL_SWITCH)
         aggregation_reduce(sim, index, rank, bytes);
@@ -177,11 +193,10 @@ void collective_start(struct sim *sim, uint32_t index)
     }
 }
 
-static void note_sent(struct sim *sim, uint32_t index, uint32_t source, uint32_t destination, uint64_t bytes)
+static void note_sent(struct sim *sim, struct job_progress *progress, uint64_t bytes)
 {
-    if (index || source != job_plan_host(sim->jobs->plan, 0))
+    if (!progress)
         return;
-    struct job_progress *progress = &sim->results->first_job[network_share_a_server(sim->network, source, destination)];
     bytes += progress->count ? progress->points[progress->count - 1].bytes : 0;
     if (progress->messages >> progress->thinned == PROGRESS_POINTS) {
         for (size_t i = 0; i < PROGRESS_POINTS / 2; i++)
@@ -214,14 +229,14 @@ void collective_on_reduced(struct sim *sim, uint32_t index, uint32_t rank, uint6
 {
     const struct job_plan *plan = sim->jobs[index].plan;
     struct walker *walker = walker_of(&sim->jobs[index], rank, 0);
-    note_sent(sim, index, job_plan_host(plan, rank), job_plan_host(plan, plan->config.ranks - 1), bytes);
+    note_sent(sim, progress_of(sim, index, job_plan_host(plan, rank), TWILL_COLL_SWITCH), bytes);
     walker->awaited--;
     advance(sim, index, rank, walker);
 }
 
 void collective_on_sent(struct sim *sim, struct flow message)
 {
-    note_sent(sim, message.job - 1, message.source, message.destination, message.bytes);
+    note_sent(sim, progress_of(sim, message.job - 1, message.source, message.destination), message.bytes);
     on_transfer(sim, message, message.source);
 }
 

@@ -72,7 +72,7 @@ static void write_row(FILE *file, const struct results *results, const struct jo
 }
 
 struct curve {
-    double us[PROGRESS_POINTS + 1], mb[PROGRESS_POINTS + 1];
+    double us[PROGRESS_POINTS + 1], percent[PROGRESS_POINTS + 1];
     char name[64];
 };
 
@@ -89,16 +89,18 @@ static void draw_progress(FILE *file, const struct study *study)
             struct curve *curve = &curves[count];
             if (!progress->messages)
                 continue;
-            curve->us[0] = (double)study->traffic->jobs->start_ps / 1e6;
+            const double total_bytes = (double)progress->points[progress->count - 1].bytes;
+            curve->us[0] = (double)progress->start_ps / 1e6;
             for (uint32_t i = 0; i < progress->count; i++) {
                 curve->us[i + 1] = (double)progress->points[i].time_ps / 1e6;
-                curve->mb[i + 1] = (double)progress->points[i].bytes / 1e6;
+                curve->percent[i + 1] = 100 * (double)progress->points[i].bytes / total_bytes;
             }
-            snprintf(curve->name, sizeof curve->name, "%s%s%s", study->count > 1 ? study->results[run].model->name : "",
-                     study->count > 1 ? ", " : "", tiers[inside]);
+            snprintf(curve->name, sizeof curve->name, "%s%s%.3g MB %s",
+                     study->count > 1 ? study->results[run].model->name : "", study->count > 1 ? ", " : "",
+                     total_bytes / 1e6, tiers[inside]);
             series[count++] = (struct plot_series){.name = curve->name,
                                                    .x = curve->us,
-                                                   .y = curve->mb,
+                                                   .y = curve->percent,
                                                    .count = progress->count + 1,
                                                    .style = inside ? PLOT_DASHED : PLOT_LINE,
                                                    .colour = (unsigned)run};
@@ -108,7 +110,7 @@ static void draw_progress(FILE *file, const struct study *study)
         plot_write(file,
                    &(struct plot){is_shown(study, 1) ? "Sent by rank 0 of the first collective" : "Sent by rank 0",
                                   {.label = "microseconds"},
-                                  {.label = "MB"},
+                                  {.label = "%"},
                                   series,
                                   count,
                                   PLOT_HEIGHT});

@@ -43,8 +43,9 @@ struct job_progress {
     struct {
         uint64_t time_ps, bytes;
     } points[PROGRESS_POINTS];
-    uint64_t messages;
+    uint64_t start_ps, messages;
     uint32_t count, thinned;
+    bool has_begun;
 };
 
 struct totals {

@@ -23,5 +23,17 @@ static int known_coll(void *scratch)
         KNOWN(algorithm != TWILL_COLL_RING || sent == 26ull << 33);
     }
     KNOWN(digest == 0x91b17985u);
+
+    config.ranks = 12;
+    config.rails = true;
+    config.group.first = 65536;
+    for (algorithm = 0; algorithm <= TWILL_COLL_IN_NETWORK; algorithm++) {
+        config.algorithm = (enum twill_coll_algorithm)algorithm;
+        KNOWN(!twill_coll_init(schedule, config, 9));
+        while (twill_coll_next(schedule, &action))
+            digest = known_digest_word(digest, action.peer_member ^ action.target.offset << 20 ^ action.count);
+        digest = known_digest_word(digest, twill_coll_cost_ns(config, model));
+    }
+    KNOWN(digest == 0xd080e6fcu);
     return 0;
 }
