@@ -442,10 +442,10 @@ static void compare_cost_on_rails(struct twill_coll_config config)
 {
     static const uint32_t shapes[][2] = {{16, 8}, {12, 4}, {20, 2}, {14, 4}};
     bool rooted = config.operation == TWILL_COLL_BROADCAST || config.operation == TWILL_COLL_REDUCE;
-    if (config.algorithm != TWILL_COLL_RING && config.algorithm != TWILL_COLL_TWO_TIER &&
-        config.algorithm != TWILL_COLL_IN_NETWORK)
+    bool doubles = config.algorithm == TWILL_COLL_HALVING_DOUBLING || config.algorithm == TWILL_COLL_RECURSIVE_DOUBLING;
+    if (config.algorithm == TWILL_COLL_DOUBLE_TREE || config.algorithm > TWILL_COLL_IN_NETWORK)
         return;
-    for (size_t i = 0; i < 3 * COUNT_OF(shapes); i++) {
+    for (size_t i = 0; i < (doubles ? 3 : 3 * COUNT_OF(shapes)); i++) {
         config = on_rails(config.operation, config.algorithm, shapes[i / 3][0], shapes[i / 3][1],
                           config.operation >= TWILL_COLL_REDUCE_SCATTER ? 2400 : 40001);
         config.piece_count = rooted ? 50 : i % 3 == 2 ? 6000 : i % 3 * 25000;
@@ -472,6 +472,9 @@ Test(coll, the_choice_uses_every_rail)
     struct twill_coll_config config = on_rails(TWILL_COLL_ALL_REDUCE, 0, 1024, 8, 1 << 28);
     CHECK(!twill_coll_choose(&config, fabric) && config.algorithm == TWILL_COLL_IN_NETWORK && config.piece_count);
     fabric.in_network = false;
+    config.count /= 16;
+    CHECK(!twill_coll_choose(&config, fabric) && config.algorithm == TWILL_COLL_HALVING_DOUBLING);
+    config.count *= 16;
     CHECK(!twill_coll_choose(&config, fabric) && config.algorithm == TWILL_COLL_TWO_TIER);
     config.channels = TWILL_COLL_MAX_CHANNELS + 1;
     CHECK(twill_coll_choose(&config, fabric) == TWILL_COLL_ERR_DOMAIN && !twill_coll_channels(config));

@@ -380,8 +380,20 @@ TWILL_PRIVATE uint32_t twill_coll_ranks_per_domain_(const struct twill_coll_conf
     return each ? each : config->ranks;
 }
 
+TWILL_PRIVATE bool twill_coll_keeps_to_rails_(const struct twill_coll_config *config)
+{
+    uint32_t n = config->ranks, g = config->domain_ranks;
+    switch (config->algorithm) {
+    case TWILL_COLL_TWO_TIER: return n / g > 1;
+    case TWILL_COLL_IN_NETWORK: return n % g == 0;
+    case TWILL_COLL_HALVING_DOUBLING:
+    case TWILL_COLL_RECURSIVE_DOUBLING: return n % g == 0 && (n & (n - 1)) == 0;
+    default: return false;
+    }
+}
+
 /* Checks a config and puts it in the form that all below rely on: `domain_ranks` counts ranks, 0 to `ranks`;
- * `channels` is the number in use; and `rails` says that there are two tiers which may overlap. */
+ * `channels` is the number in use; and `rails` says that it works inside the domains and then along the rails. */
 TWILL_PRIVATE enum twill_coll_error twill_coll_settle_(struct twill_coll_config *config)
 {
     enum twill_coll_error error = twill_coll_config_check(config);
@@ -393,9 +405,7 @@ TWILL_PRIVATE enum twill_coll_error twill_coll_settle_(struct twill_coll_config 
         config->channels = 1;
     else if (!config->channels)
         config->channels = g < TWILL_COLL_MAX_CHANNELS ? g : TWILL_COLL_MAX_CHANNELS;
-    config->rails = rails && (config->algorithm == TWILL_COLL_TWO_TIER
-                                  ? config->ranks / g > 1
-                                  : config->algorithm == TWILL_COLL_IN_NETWORK && config->ranks % g == 0);
+    config->rails = rails && twill_coll_keeps_to_rails_(config);
     return TWILL_COLL_OK;
 }
 
@@ -468,12 +478,12 @@ TWILL_PRIVATE uint64_t twill_coll_pieces_(const struct twill_coll_config *config
 
 TWILL_PRIVATE bool twill_coll_has_tiers_(const struct twill_coll_config *config)
 {
-    return config->algorithm == TWILL_COLL_TWO_TIER || config->rails;
+    return config->algorithm == TWILL_COLL_TWO_TIER || (config->algorithm == TWILL_COLL_IN_NETWORK && config->rails);
 }
 
 TWILL_PRIVATE bool twill_coll_overlaps_(const struct twill_coll_config *config)
 {
-    return config->rails && config->piece_count && config->piece_count < config->count;
+    return config->rails && twill_coll_has_tiers_(config) && config->piece_count && config->piece_count < config->count;
 }
 
 /* Two tiers have three phases: 0 scatters inside each domain, 1 reduces along each rail, and 2 gathers inside. */
@@ -1197,6 +1207,18 @@ TWILL_PRIVATE uint64_t twill_coll_channels_ns_(const struct twill_coll_config *c
                                  twill_coll_sending_ns_(model, true, steps, (channels - channels / g) * load));
 }
 
+/* Partners that differ in a low bit share a domain, and the others a rail. */
+TWILL_PRIVATE uint64_t twill_coll_doubling_ns_(const struct twill_coll_config *config,
+                                               const struct twill_coll_model *model)
+{
+    uint64_t ns = 0, passes = config->algorithm == TWILL_COLL_HALVING_DOUBLING ? 2 : 1;
+    for (uint32_t bit = 1; bit < config->ranks; bit *= 2) {
+        uint64_t load = passes * twill_coll_divide_up_(config->count, passes == 2 ? 2 * bit : 1);
+        ns = twill_coll_add_ns_(ns, twill_coll_sending_ns_(model, bit < config->domain_ranks, passes, load));
+    }
+    return ns;
+}
+
 /* Round r, in which phase p has piece r - p. */
 TWILL_PRIVATE uint64_t twill_coll_round_ns_(const struct twill_coll_config *config,
                                             const struct twill_coll_model *model, uint64_t round)
@@ -1239,6 +1261,8 @@ TWILL_PRIVATE uint64_t twill_coll_settled_cost_ns_(const struct twill_coll_confi
     uint64_t ns = twill_coll_elements_ns_(model, twill_coll_reduced_(config, all), model->reduce_bps);
     if (twill_coll_rotates_(config))
         return twill_coll_add_ns_(ns, twill_coll_channels_ns_(config, model, steps, load));
+    if (config->rails && !twill_coll_has_tiers_(config))
+        return twill_coll_add_ns_(ns, twill_coll_doubling_ns_(config, model));
     if (!twill_coll_has_tiers_(config))
         return twill_coll_add_ns_(
             ns, twill_coll_sending_ns_(model, config->ranks == config->domain_ranks && !in_network, steps, all));
@@ -1264,7 +1288,7 @@ TWILL_PRIVATE uint64_t twill_coll_best_pieces_ns_(struct twill_coll_config *conf
                                                   const struct twill_coll_model *model)
 {
     bool rooted = config->operation == TWILL_COLL_BROADCAST || config->operation == TWILL_COLL_REDUCE;
-    bool pipelined = config->rails || config->algorithm == TWILL_COLL_DOUBLE_TREE ||
+    bool pipelined = (config->rails && twill_coll_has_tiers_(config)) || config->algorithm == TWILL_COLL_DOUBLE_TREE ||
                      (config->algorithm == TWILL_COLL_RING && rooted);
     uint64_t best_count = config->piece_count = 0, best_ns = twill_coll_settled_cost_ns_(config, model);
     while (pipelined && (config->piece_count = (twill_coll_piece_count_(config) + 1) / 2) > 1) {
