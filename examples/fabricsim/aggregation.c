@@ -299,13 +299,13 @@ static bool is_cut(const struct tree *tree, uint32_t nodes)
     return false;
 }
 
-bool aggregation_on_reroute(struct sim *sim, uint32_t job)
+bool aggregation_on_reroute(struct sim *sim, uint32_t index)
 {
-    struct aggregation *aggregation = sim->jobs[job].aggregation;
+    struct aggregation *aggregation = sim->jobs[index].aggregation;
     for (uint32_t number = 0; number < aggregation->tree_count; number++) {
         if (is_cut(&aggregation->trees[number], aggregation->nodes)) {
             free_tree(&aggregation->trees[number], aggregation->nodes);
-            if (!start_tree(sim, job, number))
+            if (!start_tree(sim, index, number))
                 return false;
         }
     }

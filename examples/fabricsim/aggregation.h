@@ -11,15 +11,15 @@
 struct aggregation;
 
 /* False if no tree joins the ranks. */
-bool aggregation_start(struct sim *sim, uint32_t job);
+bool aggregation_start(struct sim *sim, uint32_t index);
 void aggregation_free(struct aggregation *aggregation);
 
-/* Sends a rank's next message up its tree. collective_on_reduced follows when the whole sum is back. */
-void aggregation_reduce(struct sim *sim, uint32_t job, uint32_t rank, uint64_t bytes);
+/* Sends the next message of rank `number` up its tree. collective_on_reduced follows when the whole sum is back. */
+void aggregation_reduce(struct sim *sim, uint32_t index, uint32_t number, uint64_t bytes);
 
 void aggregation_on_packet(struct sim *sim, struct port *port, struct packet *packet);
-void aggregation_on_timer(struct sim *sim, uint32_t job);
+void aggregation_on_timer(struct sim *sim, uint32_t index);
 /* A tree that has lost a cable is replaced, and its unfinished message begins again. False if there is no other. */
-bool aggregation_on_reroute(struct sim *sim, uint32_t job);
+bool aggregation_on_reroute(struct sim *sim, uint32_t index);
 
 #endif
