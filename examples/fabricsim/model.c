@@ -123,8 +123,6 @@ static void choose_mechanisms(const struct builder *builder, struct model *model
     sprintf(model->name, "%s%s%s", config.algorithm->name, names_preset ? ":" : "", names_preset ? config.preset : "");
 
     model->choice = copy_text(name);
-    model->timers_catch_up = config.algorithm != &user_controller &&
-                             (!strcmp(config.algorithm->name, "dcqcn") || !strcmp(config.algorithm->name, "ibcca"));
     model->telemetry = fabric->telemetry;
     model->overload = choice_or("--overload", options->overload, overload_names, fabric->overload);
     model->marking = choice_or("--marking", options->marking, marking_names, fabric->marking);
@@ -230,6 +228,15 @@ static double held_bytes(const struct model *model, const struct wire_model *wir
     return (double)wire->cc.fabric.queue_bytes;
 }
 
+/* dcqcn.h and ibcca.h promise to catch up. Only a CNP that the receiver has held back must come on time. */
+static void model_timers(struct model *model)
+{
+    const struct twill_cc_config config = config_for(model, model->usual_path.line_bps, model->longest_rtt_ns, NULL);
+    const char *builtin = config.algorithm == &user_controller ? "" : config.algorithm->name;
+    model->timers_catch_up = !strcmp(builtin, "dcqcn") || !strcmp(builtin, "ibcca");
+    model->punctual_ns = strcmp(builtin, "dcqcn") == 0 ? config.settings.dcqcn.cnp_period_ns : 0;
+}
+
 static double drain_ns_of(const struct model *model, const struct wire *wire)
 {
     return 8e9 * held_bytes(model, &model->wires[wire - model->network->wires]) / (double)wire->rate_bps;
@@ -330,6 +337,7 @@ static struct model make_model(struct builder *builder, const char *name)
     model.longest_rtt_ns = most(model.base_rtt_ns, rtt_ns_of(&model, path_rtt_ps(&longest)));
 
     model_wires(builder, &model);
+    model_timers(&model);
     model_recovery(network, &model);
     model.timeout_ns = timeout_ns_of(&model, &longest, model.longest_rtt_ns);
     model.tunings = memory_alloc(TUNING_BUCKETS, sizeof(void *), "the settings of its flows");

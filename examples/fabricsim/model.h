@@ -45,6 +45,7 @@ struct model {
     enum twill_cc_marking marking;
     bool telemetry;
     bool timers_catch_up;            /* a late timer of its controller makes up for all that were missed */
+    uint64_t punctual_ns;            /* but for those within this time of its last event */
     struct twill_spray_config spray; /* where the sender chooses paths */
     enum routing_policy routing;
     enum twill_route_engine engine;

@@ -9,7 +9,6 @@
 
 enum {
     MAX_BACKOFF = 6,
-    EXACT_TIMERS = 4, /* more than the one-off deadlines that DCQCN can have pending */
     PATH_TRIES = 8,
     MAX_TIMEOUTS = 32,         /* rounds without an answer, after which a flow is abandoned */
     MAX_IDLE_TIMERS = 1 << 24, /* a controller that keeps asking for a timer would keep a stalled run going for ever */
@@ -112,24 +111,26 @@ static inline void arm_timer(struct sim *sim, struct connection *connection)
         arm_controller(sim, connection);
 }
 
-static void run_missed_timers(struct twill_sender *sender, uint64_t now_ns, uint64_t flying_bytes)
+static void run_missed_timers(const struct sim *sim, struct twill_sender *sender, uint64_t flying_bytes)
 {
-    for (int i = 0; i < EXACT_TIMERS && twill_sender_deadline_ns(sender, false) < now_ns; i++)
-        twill_sender_on_timer(sender, twill_sender_deadline_ns(sender, false), flying_bytes);
+    const uint64_t now_ns = sim_now_ns(sim), first_ns = twill_sender_deadline_ns(sender, false);
+    for (uint64_t due_ns = first_ns; due_ns < now_ns && due_ns - first_ns < sim->model->punctual_ns;
+         due_ns = twill_sender_deadline_ns(sender, false))
+        twill_sender_on_timer(sender, due_ns, flying_bytes);
     twill_sender_on_timer(sender, now_ns, flying_bytes);
 }
 
 static inline void catch_up(const struct sim *sim, struct connection *connection)
 {
     if (sim->model->timers_catch_up && twill_sender_deadline_ns(connection->sender, false) <= sim_now_ns(sim))
-        run_missed_timers(connection->sender, sim_now_ns(sim), in_flight_bytes(connection));
+        run_missed_timers(sim, connection->sender, in_flight_bytes(connection));
 }
 
 struct twill_cc_decision transport_decision(const struct sim *sim, const struct connection *connection)
 {
     struct twill_sender copy = *connection->sender;
     if (sim->model->timers_catch_up)
-        run_missed_timers(&copy, sim_now_ns(sim), twill_sack_tx_in_flight_bytes(&connection->tx));
+        run_missed_timers(sim, &copy, twill_sack_tx_in_flight_bytes(&connection->tx));
     return twill_sender_decision(&copy);
 }
 
@@ -168,9 +169,12 @@ static inline void join_ring(struct sim *sim, struct connection *connection, str
 static void join_turns(struct sim *sim, struct connection *connection)
 {
     const uint32_t count = connection->port_count;
-    const uint32_t first = count > 1 ? (uint32_t)((connection->flow - connection->unsent_packets) % count) : 0;
-    for (uint32_t i = first; i < first + count; i++)
-        join_ring(sim, connection, connection_turn(connection, i < count ? i : i - count));
+    if (count == 1) {
+        join_ring(sim, connection, &connection->first_turn);
+        return;
+    }
+    for (uint64_t i = 0, first = connection->flow - connection->unsent_packets; i < count; i++)
+        join_ring(sim, connection, connection_turn(connection, (uint32_t)((first % count + i) % count)));
 }
 
 static void leave_ring(struct lane *lane, struct turn *turn)
@@ -552,7 +556,7 @@ static void start_in_pair(struct sim *sim, struct connection *connection, struct
     }
     connection->spray = pair->spray;
     pair_join_line(pair, connection);
-    run_missed_timers(connection->sender, sim_now_ns(sim), pair->in_flight_bytes);
+    run_missed_timers(sim, connection->sender, pair->in_flight_bytes);
 }
 
 /* A flow that takes many paths is judged by the best, so that it is no matter of luck whether a slow one counts. */
