@@ -387,7 +387,7 @@ void ports_prefetch(const struct sim *sim, const struct track *track)
         __builtin_prefetch(port->control_waits ? (const void *)&port->control : port);
         __builtin_prefetch(port->lanes->queue.first ? (const void *)port->lanes->queue.first : port);
         if (port->on_host && port->lanes->ready)
-            transport_prefetch((const struct connection *)port->lanes->ready, false);
+            transport_prefetch((const void *)port->lanes->ready, false);
     } else if (packet->next_port != TWILL_TOPO_NO_PORT) {
         prefetch_queues(port_at(sim, sim->first_link[port->node] + packet->next_port), packet_is_control(packet));
     } else if (port->on_host && packet_is_of_flow(packet)) {
