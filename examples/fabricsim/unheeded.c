@@ -145,6 +145,7 @@ void unheeded_warn(const struct options *options, const struct network *network,
                                            "--measure-us", "--by-size"};
     for (size_t i = 0; i < sizeof of_a_run / sizeof *of_a_run; i++)
         cli_warn_unless(!options->list_parameters, of_a_run[i], "--parameters runs nothing");
+    cli_warn_unless(!options->sweep_point, "--by-size", "a sweep prints one line for each run; --report has the plot");
     cli_warn_unless(!options->list_parameters, "--csv", "--parameters runs nothing");
     cli_warn_unless(!options->list_parameters, "--json", "--parameters runs nothing");
     warn_of_fabric(network);

@@ -52,8 +52,8 @@ sim --topology star:5 --either --traffic incast:2,bytes=9k --or --traffic incast
 is "$(column flows) $(column seed)" '2|2|3|3|3|3 1|1|3|3|4|4'
 has <(column either) '^traffic=incast:2,bytes=9k[|]' && has <(column either_2) '^cc=hpcc set=eta=0.5[|]default[|]'
 has <(column algorithm) '^hpcc[|]nscc[|]'
-sim "${small[@]}" --routing ecmp,spray --buffer-bytes 1M --json -
-is "$(grep -c 'has no effect' err)" 1 && has out '"routing": "spray"'
+sim "${small[@]}" --routing ecmp,spray --buffer-bytes 1M --by-size --json -
+is "$(grep -c 'has no effect' err)" 2 && has out '"routing": "spray"'
 sim "${small[@]}" --cc hpcc --set eta=0.5,0.75 --parameters && has out '^point 2: eta 0.75' && has out 'eta  *0.75'
 
 # Commas that meant something else still do, and so does a file with the name of a keyword.
