@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# fabricsim against the slowdowns that the HPCC authors publish. A run takes about a minute, so it makes the two main
-# ones, and the other four with the argument `all`.
+# fabricsim against the slowdowns that the HPCC authors publish. A run takes about a minute, so it makes only the first,
+# and the other five with the argument `all`.
 # Tier: full
 # shellcheck source=tests/fabricsim/helpers.sh
 . "$(dirname "$0")/helpers.sh"
@@ -38,5 +38,5 @@ compare() {
 if [[ ${1:-} == all ]]; then
     each compare {FbHdp,WebSearch},{hpcc:ns3,dcqcn} FbHdp,{timely,dctcp}
 else
-    each compare FbHdp,{hpcc:ns3,dcqcn}
+    compare FbHdp,hpcc:ns3
 fi
