@@ -151,5 +151,20 @@ both_modes() {
     agrees Step time "${rails[@]}" --traffic train,layers=1,hidden=1024,seq=512,tp=2,ep=4
 }
 
-(($#)) || set -- fair_shares goal_files goal_rules simai_files training both_modes
+# The manual's table. The first row must fit in 1 GB. It and the third are slow, and have one column checked.
+the_question() {
+    local pattern ndr xdr ndr_reducing xdr_reducing rows=0
+    local cluster=(--mode flow --topology 'rail:64,groups=4' --scale-up-gbps 2960 --hop-ns 500 --scale-up-ns 200 --cc ibcca
+        --routing adaptive --memory-mb 1000)
+    while read -r pattern ndr xdr _ ndr_reducing xdr_reducing; do
+        sim "${cluster[@]}" --traffic "$pattern" --link-gbps 800 --in-network
+        near "$(figure Step time)" "$xdr_reducing" 0 0.5
+        ((rows++ % 2)) || continue
+        sim "${cluster[@]}" --traffic "$pattern" --either --link-gbps 400,800 --or --link-gbps 400 --in-network --end
+        [[ $(awk 'NR > 1 { printf "%.0f ", $(NF - 3) }' out) == "$ndr $xdr $ndr_reducing " ]] || fail "$(cat out)"
+    done < <(grep '^| .train:175B' "$root/docs/workloads.md" | tr -d '`|')
+    ((rows == 4)) || fail "the table has $rows rows"
+}
+
+(($#)) || set -- fair_shares goal_files goal_rules simai_files training both_modes the_question
 for part; do "$part"; done

@@ -36,6 +36,10 @@ program=$(fuzzer fabricsim "$root"/examples/fabricsim/*.c)
 printf '2\n0 2 3 5000 2.0 9.0\n1 2 3 100 2 9.5\n' >packets
 printf 'Nodes 16\nConnections 2\n0->1 msg start 0 size 0\n2->1 id 1 msg 2 start 3 size 9000\n' >matrix
 printf 'size;share\n0;0\n"1000";"0,5"\n10000;0,9999999\n' >sizes
+printf 'num_ranks 2 rank 0 { a: calc 9 cpu 1\nb: send 90b to 1 tag 3 b irequires a }\nrank 1 { /* c */ recv 90b from -1 tag 3 }\n' >goal
+printf 'HYBRID_TRANSFORMER model_parallel_NPU_group: 2 ep: 2 all_gpus: 8\n1\nl -1 9 ALLGATHER 64 9 ALLTOALL_EP 64 9 ALLREDUCE_DP_EP 64 9\n' >layers
+fuzz goal --mode flow --topology star:3 --workload mutant
+fuzz layers --mode flow --topology star:8 --workload mutant
 fuzz packets --parameters --topology star:3 --matrix mutant
 fuzz matrix --parameters --topology star:3 --matrix mutant
 fuzz sizes --parameters --topology star:3 --traffic poisson:mutant,duration_us=1
