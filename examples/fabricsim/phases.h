@@ -8,7 +8,7 @@
 
 struct phases;
 
-void phases_start(struct sim *sim, uint32_t job);
+void phases_start(struct sim *sim, uint32_t index);
 void phases_free(struct phases *phases);
 
 void phases_on_timer(struct sim *sim, uint32_t job);

@@ -14,7 +14,7 @@ void sharing_set_rate(struct sharing *sharing, uint32_t link, double bps);
 
 /* A stream needs at least one link. `part` is how much of the stream takes that link: below 1 if it is sprayed. */
 uint32_t sharing_open(struct sharing *sharing, double bits, uint64_t owner);
-void sharing_use(struct sharing *sharing, uint32_t stream, uint32_t link, double part);
+void sharing_use(struct sharing *sharing, uint32_t index, uint32_t link_index, double part);
 
 /* Ends one stream that has run dry by now, and gives its owner. False if none has. */
 bool sharing_take_drained(struct sharing *sharing, uint64_t now_ps, uint64_t *owner);

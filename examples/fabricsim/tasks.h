@@ -22,7 +22,7 @@ void tasks_rehearse(const struct workload *workload);
 void tasks_init(struct sim *sim);
 void tasks_finish(struct sim *sim);
 
-void tasks_on_done(struct sim *sim, uint32_t task);
+void tasks_on_done(struct sim *sim, uint32_t index);
 void tasks_on_sent(struct sim *sim, uint32_t task);
 void tasks_on_arrival(struct sim *sim, uint32_t task);
 void tasks_on_job_done(struct sim *sim, uint32_t job);

@@ -209,7 +209,7 @@ refuses_histogram 'more than one count' 'BIN0 1 234 567\n'
 refuses_histogram 'range of bin 0' 'Bin 0 : [3:1] 5\n'
 refuses_histogram 'no bin 99' 'BIN99 5\n'
 refuses_histogram '2 counts under 4 bins' 'IFACE BIN0 BIN1 BIN2 BIN3\nEthernet0 5 4\n'
-refuses 'is the input' --histogram few --svg ./few
+refuses 'would replace an input' --histogram few --svg ./few
 refuses 'a histogram is of one' --histogram few --code all
 
 expect 0 "$ber" --help
