@@ -192,7 +192,7 @@ TWILL_PRIVATE void twill_pcs_make_room_(struct twill_pcs_aligner *aligner, const
 
 /* Splits physical lane p, of 200G, into its slots. That lags behind the input, so that the marker which shows where
  * turns begin is itself split rightly. */
-TWILL_PRIVATE void twill_pcs_take_in_turns_(struct twill_pcs_aligner *aligner, size_t p, uint8_t *const *slots,
+TWILL_PRIVATE void twill_pcs_take_in_turns_(struct twill_pcs_aligner *aligner, size_t p, uint8_t *const *streams,
                                             const uint8_t *physical, size_t lane_bytes)
 {
     size_t ways = aligner->ways_, bytes = ways * lane_bytes;
@@ -207,8 +207,8 @@ TWILL_PRIVATE void twill_pcs_take_in_turns_(struct twill_pcs_aligner *aligner, s
     if (first_bit >= 0)
         aligner->first_turn_bits_[p] = (uint8_t)first_bit;
     unsigned from = aligner->first_turn_bits_[p];
-    twill_pcs_demultiplex_shifted_(slots, unsplit + from / 8, from % 8, aligner->ways_, aligner->turns_.turn_bits / 10,
-                                   lane_bytes);
+    twill_pcs_demultiplex_shifted_(streams, unsplit + from / 8, from % 8, aligner->ways_,
+                                   aligner->turns_.turn_bits / 10, lane_bytes);
 }
 
 TWILL_PRIVATE void twill_pcs_take_in_(struct twill_pcs_aligner *aligner, const struct twill_pcs_geometry *geometry,

@@ -12,6 +12,8 @@
 #error "twill: packet_build.h 0.2 is mixed with a file of another release"
 #endif
 
+/* ---- Implementation ---- */
+
 /* -- Single headers -- */
 
 TWILL_INLINE_ void twill_packet_store64_(uint8_t *to, uint64_t value)

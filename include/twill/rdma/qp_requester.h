@@ -5,8 +5,8 @@
  * Each request gets its range of PSNs when it is posted, so any packet can be rebuilt from its PSN alone, and
  * go-back-N only has to move `next_psn`. Nothing here is public.
  *
- *   acked_psn         asked_psn      next_psn            fresh_psn      posted_psn
- *       | an answer is owed | sent, unasked | to be sent again | never sent |
+ *   acked_psn           asked_psn       next_psn           fresh_psn    posted_psn
+ *   | an answer is owed | sent, unasked | to be sent again | never sent |
  *
  * Needs: qp_state.h, qp_work.h, mr.h, packet.h, packet_build.h, packet_parse.h, crc.h.
  * Threads: as qp.h. Knobs: those of packet.h.

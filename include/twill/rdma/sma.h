@@ -294,7 +294,7 @@ TWILL_API enum twill_sma_error twill_sma_init(struct twill_sma *sma, void *memor
 {
     __builtin_memset(sma, 0, sizeof *sma);
     enum twill_sma_error error = twill_sma_check_(&config);
-    size_t bytes = twill_sma_size(config), slots = (size_t)config.ports + config.is_switch;
+    size_t bytes = twill_sma_size(config), ports = (size_t)config.ports + config.is_switch;
     if (error)
         return error;
     if (!memory || !bytes || memory_bytes < bytes)
@@ -306,10 +306,10 @@ TWILL_API enum twill_sma_error twill_sma_init(struct twill_sma *sma, void *memor
     sma->config.port_guids = NULL;
     sma->config.system_guid = config.system_guid ? config.system_guid : config.node_guid;
     sma->ports_ = (struct twill_sma_port_ *)memory;
-    sma->pkeys_ = (uint8_t *)(sma->ports_ + slots);
-    sma->vlarb_ = sma->pkeys_ + slots * 2 * config.pkeys;
-    sma->sl2vl_ = sma->vlarb_ + slots * 4 * config.vlarb_entries;
-    sma->unicast_ = sma->sl2vl_ + slots * 8 * (config.is_switch ? slots : 1);
+    sma->pkeys_ = (uint8_t *)(sma->ports_ + ports);
+    sma->vlarb_ = sma->pkeys_ + ports * 2 * config.pkeys;
+    sma->sl2vl_ = sma->vlarb_ + ports * 4 * config.vlarb_entries;
+    sma->unicast_ = sma->sl2vl_ + ports * 8 * (config.is_switch ? ports : 1);
     sma->multicast_ = sma->unicast_ + config.unicast_lids;
     __builtin_memset(memory, 0, (size_t)(sma->sl2vl_ - (uint8_t *)memory));
     for (unsigned port = !config.is_switch; port <= config.ports; port++)
