@@ -24,7 +24,7 @@ for file in "${files[@]}"; do
     *.h | *.hh | *.hpp | *.cu) code+=("$file") ;; # clang-tidy sees these through their includers
     tests/*.py) python+=("$file") ;;
     *.py | *.pyi) python+=("$file") typed+=("$file") ;;
-    *.sh) scripts+=("$file") ;;
+    *.sh | *.bash) scripts+=("$file") ;;
     *) [[ ! -x $file ]] || scripts+=("$file") ;;
     esac
 done

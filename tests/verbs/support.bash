@@ -51,7 +51,8 @@ both_ends() {
     recount
     verbs "$@" -p "$port" >server 2>&1 &
     server=$!
-    ready() { is_listening "$port" || ! kill -0 $server 2>/dev/null; }
+    # shellcheck disable=SC2317 # eventually calls it
+    ready() { is_listening "$port" || ! kill -0 "$server" 2>/dev/null; }
     eventually ready
     verbs "$@" -p "$port" 127.0.0.1 >client 2>&1 || { tail -n 20 server client >&2; fail "the client of: $*"; }
     wait $server || { tail -n 20 server client >&2; fail "the server of: $*"; }
