@@ -2,6 +2,7 @@
 #ifndef BENCH_PEERS_LATENCY_H
 #define BENCH_PEERS_LATENCY_H
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -46,7 +47,7 @@ static inline double latency_ticks_per_ns(void)
     return rate;
 }
 
-static inline uint64_t latency_ticks_of(double ns) { return (uint64_t)(ns * latency_ticks_per_ns() + 0.5); }
+static inline uint64_t latency_ticks_of(double ns) { return (uint64_t)llround(ns * latency_ticks_per_ns()); }
 
 /* Filled, so that no page fault falls in the run. */
 static inline uint32_t *latency_allocate(const struct bench *b, size_t count)

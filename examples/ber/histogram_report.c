@@ -50,13 +50,13 @@ static void write_prediction(FILE *text, const struct twill_fecstats_prediction 
 static void write_notes(FILE *text, const struct port *port, struct code_size size)
 {
     double beyond = sum_of_bins(port, size.t + 1, 2 * BINS - 1);
-    if (beyond)
+    if (beyond > 0)
         fprintf(text, "  note: %.0f codewords lie beyond bin %u: the port is losing frames now, or --code is wrong\n",
                 beyond, size.t);
     if (port->last_bin < size.t)
         fprintf(text, "  note: the histogram stops at bin %u of %u: it is cut short, or --code is wrong\n",
                 port->last_bin, size.t);
-    if (!port->bins[0] && sum_of_bins(port, 1, size.t))
+    if (!port->bins[0] && sum_of_bins(port, 1, size.t) > 0)
         fputs("  note: bin 0 is empty: if the port does not count clean codewords, every ratio is too high\n", text);
     if (port->has_ranges)
         fputs("  note: a bin with a range counts as its lowest number of errors\n", text);

@@ -323,7 +323,7 @@ Test(virtq, a_packed_event_fires_when_its_slot_and_lap_are_written)
             twill_virtq_complete(&device, &chain, 0);
         CHECK_EQ(twill_virtq_device_publish(&device), wanted);
     }
-    for (uint16_t from = 1; from < CAPACITY; from++) /* back to the slot before is nearly two laps */
+    for (unsigned from = 1; from < CAPACITY; from++) /* back to the slot before is nearly two laps */
         CHECK_EQ(twill_virtq_steps_between_(&driver.end_, true, from, from - 1), 2 * CAPACITY - 1);
     *device_event = (struct vring_packed_desc_event){CAPACITY, VRING_PACKED_EVENT_FLAG_DESC}; /* no such slot */
     CHECK(twill_virtq_poll(&driver, &done) && twill_virtq_push(&driver, three, 1, 0, 0));

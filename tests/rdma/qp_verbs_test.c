@@ -45,8 +45,9 @@ Test(qp_verbs, each_size_has_its_constant)
 Test(qp_verbs, the_two_presets_serve_a_read)
 {
     prepare(TWILL_QP_RC);
-    b.config = twill_qp_config_default(TWILL_QP_RC, 2, &b.regions, &b.cq, 8);
-    CHECK_EQ(twill_qp_size(b.config), TWILL_QP_BYTES(8, 8, 1, 1));
+    const struct twill_qp_config config = twill_qp_config_default(TWILL_QP_RC, 2, &b.regions, &b.cq, 8);
+    b.config = config;
+    CHECK_EQ(twill_qp_size(config), TWILL_QP_BYTES(8, 8, 1, 1));
     b.key = add_region(&b, 0, 8, 0, ALL_RIGHTS);
     start();
     POST(&a, TWILL_QP_READ, 8, .work_id = 1);

@@ -135,7 +135,7 @@ struct ibv_cq_ex *cq_create(struct ibv_context *context, struct ibv_cq_init_attr
 int cq_poll(struct ibv_cq *verbs, int count, struct ibv_wc *out);
 int cq_arm(struct ibv_cq *verbs, int solicited_only);
 
-struct ibv_qp *qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *attributes);
+struct ibv_qp *qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *wish);
 int post_sends(struct ibv_qp *verbs, struct ibv_send_wr *request, struct ibv_send_wr **bad);
 int post_receives(struct ibv_qp *verbs, struct ibv_recv_wr *request, struct ibv_recv_wr **bad);
 int post_shared_receives(struct ibv_srq *verbs, struct ibv_recv_wr *request, struct ibv_recv_wr **bad);
