@@ -2,8 +2,10 @@
 # Builds modules against Debian's current kernel, whichever kernel this machine runs or has headers for. The packages
 # are unpacked under the build folder and never installed. They come from one private copy of apt's lists, so the
 # headers and the guest's image are always of one release. Messages go to standard error.
+# shellcheck source=examples/common/build.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../common/build.sh"
 
-kernel_cache=${TWILL_BUILD_DIR:-${root:?}/build}/kernel
+kernel_cache=$build_dir/kernel
 
 is_debian_amd64() { command -v apt-get >/dev/null && [[ $(dpkg --print-architecture) == amd64 ]]; }
 
