@@ -625,7 +625,9 @@ TWILL_PRIVATE void twill_rsfec_syndromes_(const struct twill_rsfec *rs, uint16_t
             sums[0][w] = (low & 0x7f * each_byte) << 1 ^ overflows ^ overflows << 3;
             sums[1][w] = (high & each_byte) << 1 | (low >> 7 & each_byte);
         }
+#if __SIZEOF_POINTER__ >= 8 /* 32-bit registers would spill over 1 KiB */
         TWILL_UNROLL_
+#endif
         for (unsigned i = 0; i < 6; i++) {
             /* The product moves bits 0, 10, 20, 30 and 40 to the top five. */
             uint64_t gathered = (fives[i] >> plane & 0x10040100401u) * 0x0804020100800000u >> 59;
