@@ -1,6 +1,6 @@
 # twill-verbs goes to bindir, and its libraries to a folder of their own, where no other program finds them.
-ibverbs = dependency('libibverbs', required: false)
-if host_machine.system() != 'linux' or not ibverbs.found() or not dependency('librdmacm', required: false).found()
+ibverbs = cc.find_library('ibverbs', has_headers: 'infiniband/verbs.h', required: false)
+if host_machine.system() != 'linux' or not ibverbs.found() or not cc.has_header('rdma/rdma_cma.h')
   message('twill-verbs is left out: it needs Linux, and the headers of libibverbs and librdmacm')
   subdir_done()
 endif
@@ -19,7 +19,7 @@ versions = custom_target(output: 'twill-verbs.map', capture: true,
   command: [exports, 'versions', 'ibverbs,rdmacm', cc.cmd_array()])
 shared_library('twill-verbs', 'settings.c', '../common/pcapwrite.c',
   run_command('sh', '-c', 'cd "$0" && ls driver/*.c', meson.current_source_dir(), check: true).stdout().split(),
-  dependencies: [program_base, ibverbs.partial_dependency(compile_args: true)], gnu_symbol_visibility: 'hidden',
+  dependencies: program_base, gnu_symbol_visibility: 'hidden',
   c_args: '-DTWILL_SIMD=0',
   link_args: ['-Wl,-Bsymbolic,-z,nodelete', '-Wl,--version-script=' + versions.full_path()], link_depends: versions,
   install: true, install_dir: library_dir)

@@ -493,7 +493,7 @@ TWILL_API enum twill_sma_error twill_sma_on_link_up(struct twill_sma *sma, uint8
     if (!(width & info.enabled_widths) || !(speed & info.enabled_speeds) || width & (width - 1) || speed & (speed - 1))
         return TWILL_SMA_ERR_LINK;
     own->falls_to = 0;
-    twill_sma_set_active_(own->info, width, speed);
+    twill_sma_set_active_(own->info, (uint32_t)width, (uint32_t)speed);
     twill_sma_set_(own->info, TWILL_SMA_STATE_, TWILL_SMA_INIT);
     twill_sma_set_(own->info, TWILL_SMA_PHYSICAL_STATE_, TWILL_SMA_LINK_UP);
     twill_sma_note_link_(sma);
