@@ -112,8 +112,11 @@ static void send_with_retry(struct link *link, uint64_t now_ns, uint64_t ctlos)
         twill_replay_tx_on_message(replay, now_ns, &message);
     twill_replay_tx_on_timer(replay, now_ns);
     if (twill_replay_tx_state(replay) == TWILL_REPLAY_DOWN) {
-        for (give_up_before(link, link->sender.started); next_packet(link)->bytes; twill_spsc_release(&link->ring, 1))
+        give_up_before(link, link->sender.started);
+        while (next_packet(link)->bytes) {
+            twill_spsc_release(&link->ring, 1); /* first: the host takes a completion to mean a free slot */
             give_up_before(link, ++link->sender.started);
+        }
         link->sender.at_end = true;
     }
     for (struct twill_replay_frame frame; lane_wants_frame(&link->lane);) {
