@@ -24,7 +24,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         enum twill_packet_error error = capture_parse_mirrored(&packet, &frame);
         if (!packet.has_bth)
             continue;
-        assert(packet.data >= frame.data && packet.data + packet.packet_bytes <= frame.data + frame.wire_bytes);
+        /* Only a frame that a switch cut is shorter than its packet, whose CRC is then out of reach. */
+        assert(packet.data >= frame.data);
+        assert(packet.data + packet.packet_bytes <= frame.data + frame.wire_bytes ||
+               twill_packet_check_icrc(&packet) == TWILL_PACKET_CRC_UNCHECKED);
         flows_add(flows, &packet, !error);
         print_packet(nowhere, &packet, error);
     }

@@ -12,8 +12,11 @@ for endpoint in msg:65536:800 rdm:65536:800 dgram:1024:50; do
     IFS=: read -r kind bytes packets <<<"$endpoint"
     pingpong=(verbs -- fi_pingpong -p verbs -e "$kind" -c -I 25 -S "$bytes")
     serve 47592 "${pingpong[@]}"
-    visit "${pingpong[@]}" 198.51.100.1
+    "${pingpong[@]}" 198.51.100.1 >client 2>&1 || { tail -n 20 server client >&2; fail "the client on $kind"; }
+    # On a busy machine the client may hang up on rdm while the server has a request open, after the last checked message.
+    wait "$server_pid" || { [[ $kind == rdm ]] && has server 'Work Request Flushed Error'; } || fail "the server: $(<server)"
     has client '^[0-9]+k +25 +=25 '
+    has server '^[0-9]+k +25 +=25 '
     at_least "$packets" received
 done
 
