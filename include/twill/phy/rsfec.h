@@ -1148,8 +1148,8 @@ TWILL_RSFEC_OUT_OF_LINE_ void twill_rsfec_find_errors_(const struct twill_rsfec 
 }
 
 /* Fills the results of some of `count` codewords, and returns how many. */
-TWILL_PRIVATE size_t twill_rsfec_examine_(const struct twill_rsfec *rs, struct twill_rsfec_result *results,
-                                          const uint8_t *codewords, size_t count)
+TWILL_RSFEC_OUT_OF_LINE_ size_t twill_rsfec_examine_(const struct twill_rsfec *rs, struct twill_rsfec_result *results,
+                                                     const uint8_t *codewords, size_t count)
 {
     uint64_t endings[TWILL_RSFEC_BATCH_][TWILL_RSFEC_WORDS_];
     struct twill_rsfec_damage_ damaged[TWILL_RSFEC_BATCH_];

@@ -822,7 +822,9 @@ TWILL_API void twill_qp_on_atomic_done(struct twill_qp *qp, uint64_t original)
     }
 }
 
-#if defined(__GCC_ATOMIC_LLONG_LOCK_FREE) && __GCC_ATOMIC_LLONG_LOCK_FREE == 2 && !defined(__CUDACC__)
+/* Without its floating-point registers, as in a kernel, 32-bit x86 would call libatomic. */
+#if defined(__GCC_ATOMIC_LLONG_LOCK_FREE) && __GCC_ATOMIC_LLONG_LOCK_FREE == 2 && !defined(__CUDACC__) && \
+    !(defined(__i386__) && defined(_SOFT_FLOAT))
 #define TWILL_QP_WORD_ATOMICS_ 1
 typedef uint64_t __attribute__((__may_alias__, __aligned__(8))) twill_qp_word_;
 #else
