@@ -1264,7 +1264,7 @@ TWILL_API enum twill_rsfec_status twill_rsfec_decode_symbols(const struct twill_
     if (!result)
         result = &unwanted;
     twill_rsfec_pack(packed, codeword, rs->codeword_symbols);
-    twill_rsfec_decode(rs, result, packed, 1);
+    twill_rsfec_examine_(rs, result, packed, 1);
     for (unsigned e = 0; e < result->corrected_symbols; e++)
         codeword[result->positions[e]] ^= result->flips[e];
     return result->status;
