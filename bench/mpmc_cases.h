@@ -167,9 +167,12 @@ static void add_case(const struct mpmc_queue *twill, unsigned per_side)
 #endif
 }
 
+/* Eight threads a side run only where each has a CPU. */
 static void add_cases(const struct mpmc_queue *twill)
 {
-    for (unsigned per_side = 1; per_side <= MPMC_MAX_THREADS; per_side *= 2)
+    cpu_set_t cpus;
+    bool is_wide = sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) >= 2 * MPMC_MAX_THREADS;
+    for (unsigned per_side = 1; per_side <= MPMC_MAX_THREADS / (is_wide ? 1 : 2); per_side *= 2)
         add_case(twill, per_side);
 }
 

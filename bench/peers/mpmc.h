@@ -15,7 +15,7 @@ extern "C" {
 
 enum {
     MPMC_CAPACITY = 1024,
-    MPMC_MAX_THREADS = 4,    /* on each side */
+    MPMC_MAX_THREADS = 8,    /* on each side */
     MPMC_SAMPLE_PERIOD = 61, /* one element in so many is timed; a prime, to fall on every part of a cache line */
     MPMC_SPINS = 16          /* on a full or empty queue, before giving up the core */
 };

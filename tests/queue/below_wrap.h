@@ -10,7 +10,7 @@
 /* Between init and attach. */
 static inline void spsc_start_at(void *memory, uint32_t position)
 {
-    struct twill_spsc_shared_ *shared = memory;
+    struct twill_spsc_shared_ *shared = (struct twill_spsc_shared_ *)memory;
     shared->producer.position = shared->producer.lap_start = position;
     shared->producer.wake_at += position;
     shared->consumer = shared->producer;

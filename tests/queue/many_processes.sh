@@ -5,11 +5,12 @@
 # shellcheck source=tests/support/suite.sh
 . "$(dirname "$0")/../support/suite.sh"
 
-gcc -std=c11 -O3 -flto -D_GNU_SOURCE -pthread -I"$root/include" "$root/tests/queue/many_stress.c" -o stress
+per_side=$(($(nproc) < 16 ? 3 : 8))
+gcc -std=c11 -O3 -flto -D_GNU_SOURCE -DPER_SIDE=$per_side -pthread -I"$root/include" "$root/tests/queue/many_stress.c" -o stress
 expect 0 timeout 100 ./stress processes
 has out '^creditpool: no credit'
 expect 0 timeout 100 ./stress kills
-has out 'whole after 120 kills'
+has out "whole after $((60 * (per_side - 1))) kills"
 
 expect 0 "$root/examples/run" frozen_thread
 has out '^mpmc\.h +producer +\.+ +0 of'

@@ -20,9 +20,13 @@
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1)))
 
+#ifndef PER_SIDE
+#define PER_SIDE 3
+#endif
+
 enum {
-    PRODUCERS = 3,
-    CONSUMERS = 3,
+    PRODUCERS = PER_SIDE,
+    CONSUMERS = PER_SIDE,
     EACH = 30000,
     CAPACITY = 64,
     BURST = 5,
@@ -36,7 +40,7 @@ TWILL_MPMC_DEFINE(lock_free, struct item)
 TWILL_MPMC_SEQ_DEFINE(sequenced, struct item)
 
 struct arena {
-    uint64_t ring[1024];
+    uint64_t ring[2048];
     struct twill_creditpool pool;
     uint32_t credits_out, guarded, majorities;
     uint8_t deliveries[PRODUCERS][EACH];

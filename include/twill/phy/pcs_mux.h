@@ -129,7 +129,9 @@ TWILL_INLINE_ uint64_t twill_pcs_shuffle_bits_(bool undo, uint64_t word)
 {
     const uint64_t masks[5] = {0x2222222222222222u, 0x0c0c0c0c0c0c0c0cu, 0x00f000f000f000f0u, 0x0000ff000000ff00u,
                                0xffff0000u};
+#ifndef __CUDACC__
 #pragma GCC unroll 5
+#endif
     for (unsigned i = 0; i < 5; i++)
         word = twill_pcs_swap_bits_(word, masks[undo ? i : 4 - i], 1u << (undo ? i : 4 - i));
     return word;
@@ -160,7 +162,9 @@ TWILL_INLINE_ void twill_pcs_multiplex_bytes_(uint8_t *physical, const uint8_t *
     __builtin_memcpy(from, lanes, ways * sizeof from[0]);
     for (size_t i = 0; i < bytes; i++, physical += ways) {
         uint64_t word = 0;
+#ifndef __CUDACC__
 #pragma GCC unroll 8
+#endif
         for (unsigned way = 0; way < ways; way++)
             word |= (uint64_t)from[way][i] << 8 * way;
         word = TWILL_LE64_(twill_pcs_close_up_(twill_pcs_transpose_bits_(word), ways));
@@ -175,11 +179,15 @@ TWILL_INLINE_ void twill_pcs_demultiplex_bytes_(uint8_t *const *lanes, const uin
     __builtin_memcpy(to, lanes, ways * sizeof to[0]);
     for (size_t i = 0; i < bytes; i++, physical += ways) {
         uint64_t word = 0;
+#ifndef __CUDACC__
 #pragma GCC unroll 8
+#endif
         for (unsigned way = 0; way < ways; way++)
             word |= (uint64_t)physical[way] << 8 * way;
         word = twill_pcs_transpose_bits_(twill_pcs_open_up_(word, ways));
+#ifndef __CUDACC__
 #pragma GCC unroll 8
+#endif
         for (unsigned way = 0; way < ways; way++)
             to[way][i] = (uint8_t)(word >> 8 * way);
     }

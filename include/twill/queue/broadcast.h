@@ -283,7 +283,7 @@ TWILL_API uint64_t twill_broadcast_position(const struct twill_broadcast_reader 
 /* shared: fetching a cache line ahead of its use */
 #ifndef TWILL_PREFETCH_
 #if defined(__CUDA_ARCH__)
-#define TWILL_PREFETCH_(p, to_write) ((void)(p))
+#define TWILL_PREFETCH_(p, to_write) ((void)(uintptr_t)(p))
 #elif defined(__x86_64__) /* compilers emit prefetchw only with -mprfchw, but it is safe without */
 #define TWILL_PREFETCH_(p, to_write) \
     __extension__({ \
@@ -466,7 +466,9 @@ TWILL_API enum twill_broadcast_error twill_broadcast_reader_error(const struct t
 #if TWILL_BROADCAST_WIDE_COPY
 TWILL_INLINE_ size_t twill_broadcast_move_wide_(unsigned char *slot, unsigned char *message, size_t bytes, bool writes)
 {
+#ifndef __CUDACC__
 #pragma GCC unroll 8
+#endif
     for (size_t at = 0; at + 8 <= bytes; at += 8) {
         uint64_t word, *shared = (uint64_t *)(void *)(slot + at);
         if (writes) {

@@ -358,7 +358,7 @@ TWILL_PRIVATE void twill_backoff_(uint32_t losses)
 /* shared: fetching a cache line ahead of its use */
 #ifndef TWILL_PREFETCH_
 #if defined(__CUDA_ARCH__)
-#define TWILL_PREFETCH_(p, to_write) ((void)(p))
+#define TWILL_PREFETCH_(p, to_write) ((void)(uintptr_t)(p))
 #elif defined(__x86_64__) /* compilers emit prefetchw only with -mprfchw, but it is safe without */
 #define TWILL_PREFETCH_(p, to_write) \
     __extension__({ \
@@ -574,7 +574,9 @@ TWILL_INLINE_ void twill_mpmc_copy_in_(void *buffer, const void *in, size_t byte
 {
     twill_mpmc_word_ *to = (twill_mpmc_word_ *)buffer, word;
     size_t whole = bytes / sizeof word, rest = bytes % sizeof word;
+#ifndef __CUDACC__
 #pragma GCC unroll 8
+#endif
     for (size_t i = 0; i < whole; i++) {
         __builtin_memcpy(&word, (const unsigned char *)in + i * sizeof word, sizeof word);
         TWILL_MPMC_STORE_WORD_(&to[i], word);
@@ -590,7 +592,9 @@ TWILL_INLINE_ void twill_mpmc_copy_out_(void *out, void *buffer, size_t bytes)
 {
     twill_mpmc_word_ *from = (twill_mpmc_word_ *)buffer, word;
     size_t whole = bytes / sizeof word, rest = bytes % sizeof word;
+#ifndef __CUDACC__
 #pragma GCC unroll 8
+#endif
     for (size_t i = 0; i < whole; i++) {
         word = TWILL_MPMC_LOAD_WORD_(&from[i]);
         __builtin_memcpy((unsigned char *)out + i * sizeof word, &word, sizeof word);

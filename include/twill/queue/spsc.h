@@ -342,7 +342,7 @@ TWILL_API bool twill_spsc_should_wake_producer(struct twill_spsc_consumer *consu
 /* shared: fetching a cache line ahead of its use */
 #ifndef TWILL_PREFETCH_
 #if defined(__CUDA_ARCH__)
-#define TWILL_PREFETCH_(p, to_write) ((void)(p))
+#define TWILL_PREFETCH_(p, to_write) ((void)(uintptr_t)(p))
 #elif defined(__x86_64__) /* compilers emit prefetchw only with -mprfchw, but it is safe without */
 #define TWILL_PREFETCH_(p, to_write) \
     __extension__({ \

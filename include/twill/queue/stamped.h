@@ -240,7 +240,7 @@ TWILL_API const char *twill_stamped_strerror(enum twill_stamped_error error);
 /* shared: fetching a cache line ahead of its use */
 #ifndef TWILL_PREFETCH_
 #if defined(__CUDA_ARCH__)
-#define TWILL_PREFETCH_(p, to_write) ((void)(p))
+#define TWILL_PREFETCH_(p, to_write) ((void)(uintptr_t)(p))
 #elif defined(__x86_64__) /* compilers emit prefetchw only with -mprfchw, but it is safe without */
 #define TWILL_PREFETCH_(p, to_write) \
     __extension__({ \

@@ -443,7 +443,7 @@ TWILL_API void twill_virtq_device_disarm(struct twill_virtq_device *device);
 /* shared: fetching a cache line ahead of its use */
 #ifndef TWILL_PREFETCH_
 #if defined(__CUDA_ARCH__)
-#define TWILL_PREFETCH_(p, to_write) ((void)(p))
+#define TWILL_PREFETCH_(p, to_write) ((void)(uintptr_t)(p))
 #elif defined(__x86_64__) /* compilers emit prefetchw only with -mprfchw, but it is safe without */
 #define TWILL_PREFETCH_(p, to_write) \
     __extension__({ \

@@ -62,7 +62,9 @@ enum {
 TWILL_INLINE_ void twill_nic_prefetch_(uintptr_t pair)
 {
     __builtin_prefetch((const void *)pair);
+#ifndef __CUDACC__
 #pragma GCC unroll 16
+#endif
     for (size_t at = __builtin_offsetof(struct twill_qp, counters.sent); at < sizeof(struct twill_nic_qp) + 32;
          at += 64)
         __builtin_prefetch((const void *)(pair + at));
