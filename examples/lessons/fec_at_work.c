@@ -51,6 +51,7 @@ static void make_codeword(uint8_t *codeword)
     twill_256b257b_encode_91(codeword, 0, headers, payloads, GROUPS);
     twill_rsfec_encode(&rs, codeword, 1);
     twill_rsfec_unpack(symbols, codeword, SYMBOLS);
+    printf("\n   Sync 01 is data, and 10 control. A payload's first byte is on the right. Idle blocks follow.\n");
     printf("\n2. Eighty blocks shrink to 514 symbols of ten bits, and gain 30 of parity:\n");
     for (size_t i = 0; i < 30; i++)
         printf("%s %03x", i % 15 ? "" : "\n  ", symbols[514 + i]);
@@ -136,9 +137,10 @@ int main(int argc, char **argv)
     twill_pam4_map(samples, codeword, BYTES, twill_pam4_levels_even(LEVEL_STEP));
     draw_levels(samples);
 
-    printf("\n4. Noise spoils 15 of the 544 symbols.\n\n");
+    printf("\n4. Noise spoils 15 of the 544 symbols, each marked X.\n\n");
     bool mended_15 = cross_noisy_lane(samples, 15);
     printf("\n5. Noise spoils 16, one more than half the parity.\n\n");
     bool mended_16 = cross_noisy_lane(samples, 16);
+    puts("\nEach wrong symbol takes two of parity: one to find it, and one to mend it.");
     return cli_finish(mended_15 && !mended_16 ? 0 : EXIT_CHECK_FAILED);
 }

@@ -81,7 +81,7 @@ int main(int argc, char **argv)
         printf(" %16.2f\n", busiest_link((enum policy)policy, &topo, shuffled));
     }
     puts("\nEach figure is the load on the busiest link, where 1 is what a link can carry.\n"
-         "A job that waits for its last packet takes that many times as long as it need.");
+         "A job that waits for its last packet is slower by that factor.");
     free(shifted);
     free(shuffled);
     return cli_finish(0);

@@ -47,8 +47,8 @@ static void watch_ring(void)
         }
         print_ranks(step < RANKS - 1 ? "reduce" : "gather", sets);
     }
-    puts("\nEach rank sent 6 quarters of its vector: under two vectors, however many ranks there are. But the steps "
-         "grow.");
+    puts("\nEach rank sent 6 quarters of its vector: under two vectors, however many ranks there are.\n"
+         "But each further rank adds two steps.");
 }
 
 static void compare_costs(void)

@@ -6,10 +6,11 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Shared memory is reached through these four, so that a model checker can put its own in their place. */
+/* Shared memory is reached through these macros, so that a model checker can put its own in their place. */
 #ifndef TWILL_COPY
 #define TWILL_LOAD_RELAXED(p) __atomic_load_n(p, __ATOMIC_RELAXED)
 #define TWILL_LOAD_ACQUIRE(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define TWILL_STORE_RELAXED(p, v) __atomic_store_n(p, v, __ATOMIC_RELAXED) /* for breaking the ring on purpose */
 #define TWILL_STORE_RELEASE(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
 #define TWILL_COPY memcpy
 #endif

@@ -8,7 +8,7 @@
 #include "common/outfile.h"
 #include "common/plot.h"
 
-static const char help[] = "Usage: two_flows [OPTION...] [ALGORITHM[:PRESET]]\n"
+static const char help[] = "usage: examples/run two_flows [OPTION...] [ALGORITHM[:PRESET]]\n\n"
                            "A second flow joins a first on one link. Plots their rates and the queue.\n"
                            "ALGORITHM is dcqcn (the default), timely, swift, hpcc, dctcp, nscc, ibcca or none.\n"
                            "\n"
