@@ -71,22 +71,35 @@ static void write_label(FILE *file, double x, double y, const char *attributes, 
     fputs("</text>\n", file);
 }
 
+static void write_tick(FILE *file, const struct scale *scale, const struct scale *across, bool vertical,
+                       double position)
+{
+    if (position < scale->low - 1e-9 * scale->step || position > scale->high + 1e-9 * scale->step)
+        return;
+    double at = pixel_at(scale, position);
+    char text[32];
+    if (scale->logarithmic && fabs(position) > 3)
+        snprintf(text, sizeof text, "%.0fe%.0f", pow(10, position - floor(position)), floor(position));
+    else
+        snprintf(text, sizeof text, "%.9g", scale->logarithmic ? pow(10, position) : position);
+    if (vertical) {
+        fprintf(file, "<path d=\"M%.1f %.1fH%.1f\" stroke=\"#e3e3e3\"/>\n", across->from, at, across->to);
+        write_label(file, across->from - 6, at + 4, "text-anchor=\"end\"", text);
+    } else {
+        fprintf(file, "<path d=\"M%.1f %.1fV%.1f\" stroke=\"#e3e3e3\"/>\n", at, across->from, across->to);
+        write_label(file, at, across->from + 16, "text-anchor=\"middle\"", text);
+    }
+}
+
 static void write_grid(FILE *file, const struct scale *scale, const struct scale *across, bool vertical)
 {
-    for (long tick = lround(ceil(scale->low / scale->step - 1e-9)); (double)tick <= scale->high / scale->step + 1e-9;
+    for (long tick = lround(floor(scale->low / scale->step)); (double)tick <= scale->high / scale->step + 1e-9;
          tick++) {
-        double position = (double)tick * scale->step, at = pixel_at(scale, position);
-        char text[32];
-        if (scale->logarithmic && fabs(position) > 3)
-            snprintf(text, sizeof text, "1e%.0f", position);
-        else
-            snprintf(text, sizeof text, "%.9g", scale->logarithmic ? pow(10, position) : position);
-        if (vertical) {
-            fprintf(file, "<path d=\"M%.1f %.1fH%.1f\" stroke=\"#e3e3e3\"/>\n", across->from, at, across->to);
-            write_label(file, across->from - 6, at + 4, "text-anchor=\"end\"", text);
-        } else {
-            fprintf(file, "<path d=\"M%.1f %.1fV%.1f\" stroke=\"#e3e3e3\"/>\n", at, across->from, across->to);
-            write_label(file, at, across->from + 16, "text-anchor=\"middle\"", text);
+        double position = (double)tick * scale->step;
+        write_tick(file, scale, across, vertical, position);
+        if (scale->logarithmic && scale->high - scale->low <= 2) { /* too few powers of ten to read a value by */
+            write_tick(file, scale, across, vertical, position + log10(2));
+            write_tick(file, scale, across, vertical, position + log10(5));
         }
     }
 }

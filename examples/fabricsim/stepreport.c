@@ -14,7 +14,8 @@ enum {
     TOP = 56,
     WIDTH = 1000,
     COLUMNS = 500,
-    ROW_HEIGHT = 26
+    ROW_HEIGHT = 26,
+    LEVELS_A_PIXEL = 2
 };
 
 static const struct {
@@ -134,26 +135,32 @@ void stepreport_write_text(FILE *file, const struct traffic *traffic, const stru
     }
 }
 
-/* The activities are stacked, so the topmost is drawn first, at the height of them all. */
+/* The activities are stacked, so the topmost is drawn first, at the height of them all. The outlines go by relative
+ * steps of whole columns and levels, which keeps the file small. */
 static void draw_row(FILE *file, const struct workload_result *step, uint32_t row)
 {
     const uint32_t bottom = TOP + (row + 1) * ROW_HEIGHT - 4;
     fprintf(file, "<text x=\"%d\" y=\"%u\" text-anchor=\"end\">rank %u</text>\n", LEFT - 8, bottom - 6,
             step->timeline.row_ranks[row]);
+    fprintf(file, "<g transform=\"translate(%d %u) scale(%g %g)\">\n", LEFT, bottom, (double)WIDTH / COLUMNS,
+            -1.0 / LEVELS_A_PIXEL);
     for (int activity = ACTIVITIES - 1; activity >= 0; activity--) {
-        fprintf(file, "<path fill=\"%s\" d=\"M%d %u", looks[activity].colour, LEFT, bottom);
-        for (long column = 0, last_tenths = 0; column < COLUMNS; column++) {
+        fprintf(file, "<path fill=\"%s\" d=\"M0 0", looks[activity].colour);
+        for (long column = 0, last_column = 0, last_level = 0; column < COLUMNS; column++) {
             double shares[ACTIVITIES], height = 0;
             shares_in(shares, step, row, (int)column, COLUMNS);
             for (int below = 0; below <= activity; below++)
                 height += shares[below] * (ROW_HEIGHT - 4);
-            const long tenths = lround(10 * height);
-            if (tenths != last_tenths)
-                fprintf(file, "H%ldV%.1f", LEFT + column * WIDTH / COLUMNS, bottom - (double)tenths / 10);
-            last_tenths = tenths;
+            const long level = lround(LEVELS_A_PIXEL * height);
+            if (level == last_level)
+                continue;
+            fprintf(file, "h%ldv%ld", column - last_column, level - last_level);
+            last_column = column;
+            last_level = level;
         }
-        fprintf(file, "H%dV%uz\"/>\n", LEFT + WIDTH, bottom);
+        fprintf(file, "H%dV0z\"/>\n", COLUMNS);
     }
+    fputs("</g>\n", file);
 }
 
 void stepreport_write_svg(FILE *file, const struct results *results)
@@ -164,7 +171,8 @@ void stepreport_write_svg(FILE *file, const struct results *results)
     const uint32_t bottom = TOP + step->timeline.row_count * ROW_HEIGHT;
     fprintf(file,
             "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" font-family=\"sans-serif\" "
-            "font-size=\"12\">\n<text x=\"%d\" y=\"18\" font-size=\"15\" font-weight=\"bold\">Timeline</text>\n",
+            "font-size=\"12\">\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
+            "<text x=\"%d\" y=\"18\" font-size=\"15\" font-weight=\"bold\">Timeline</text>\n",
             LEFT + WIDTH + 30, bottom + 24, LEFT);
     for (size_t activity = 0, x = LEFT; activity < ACTIVITIES; x += 40 + 7 * strlen(looks[activity++].name))
         fprintf(file,

@@ -122,11 +122,11 @@ static void make_pair(struct twill_portstats *samples, const struct twill_portst
 static const char *const health_names[] = {"healthy", "unknown", "degraded", "failing"};
 
 static void print_counter(const struct twill_portstats_interval *interval, const struct twill_portstats_config *config,
-                          enum twill_portstats_counter counter)
+                          enum twill_portstats_counter counter, const char *name)
 {
     static const char *const caveats[] = {"", "", "  (reset, so at least)", "  (saturated, so at least)", ""};
     enum twill_portstats_health health = twill_portstats_counter_health(interval, config, counter);
-    printf("%-29s %20" PRIu64, twill_portstats_counter_name(counter), interval->counts[counter]);
+    printf("%-29s %20" PRIu64, name, interval->counts[counter]);
     if (counter == TWILL_PORTSTATS_XMIT_DATA || counter == TWILL_PORTSTATS_RCV_DATA)
         printf(" %12.3f Gb/s", (double)twill_portstats_rate_bps(interval, counter) / 1e9);
     else
@@ -145,10 +145,11 @@ static bool judge(const struct twill_portstats *before, const struct twill_ports
         cli_refuse("%s", twill_portstats_strerror(error));
 
     int watched = 0;
-    for (int i = 0; i < TWILL_PORTSTATS_SLOTS; i++) {
+    const char *name;
+    for (int i = 0; (name = twill_portstats_counter_name((enum twill_portstats_counter)i)); i++) {
         watched += config->bits[i] && config->degraded_per_hour[i];
         if (interval.counts[i] || interval.status[i] != TWILL_PORTSTATS_EXACT)
-            print_counter(&interval, config, (enum twill_portstats_counter)i);
+            print_counter(&interval, config, (enum twill_portstats_counter)i, name);
     }
     enum twill_portstats_health health = twill_portstats_port_health(&interval, config);
     if (watched)
