@@ -53,7 +53,7 @@ struct options {
 
 /* This rank's group, and all ranks of any group. */
 struct team {
-    struct twill_coll_config config;
+    struct twill_coll_plan plan;
     uint32_t rank;
     MPI_Comm group, everyone;
     bool prints;
@@ -170,9 +170,10 @@ static uint64_t median_ns(const struct team *team, double *seconds, int rounds)
 
 /* Runs one side once, MPI's if `twill` is NULL, on an output that holds nothing right. Small sizes repeat, for the
  * clock's sake. */
-static double take_turn(const struct team *team, const struct endpoint *twill, struct twill_coll_config config,
+static double take_turn(const struct team *team, const struct endpoint *twill, const struct twill_coll_plan *plan,
                         const struct buffers *b, uint64_t *sent)
 {
+    const struct twill_coll_config config = plan->config;
     float *in = b->of_schedule[TWILL_COLL_INPUT], *out = b->of_schedule[TWILL_COLL_OUTPUT];
     int repeats = config.count <= 4096 ? 20 : 1;
     double seconds = 0;
@@ -184,7 +185,7 @@ static double take_turn(const struct team *team, const struct endpoint *twill, s
         MPI_Barrier(team->everyone);
         seconds -= MPI_Wtime();
         if (twill)
-            *sent = run_in_slices(config, twill, b->of_schedule, b->slice_count);
+            *sent = run_in_slices(*plan, twill, b->of_schedule, b->slice_count);
         else
             MPI_Allreduce(config.in_place ? MPI_IN_PLACE : in, out, (int)config.count, MPI_FLOAT, MPI_SUM, team->group);
         seconds += MPI_Wtime();
@@ -193,20 +194,21 @@ static double take_turn(const struct team *team, const struct endpoint *twill, s
 }
 
 /* Prints one row, and returns the number of wrong elements. */
-static uint64_t measure(const struct team *team, struct twill_coll_config config, const struct buffers *b, int rounds,
-                        bool marked)
+static uint64_t measure(const struct team *team, const struct twill_coll_plan *plan, const struct buffers *b,
+                        int rounds, bool marked)
 {
     static double ours[MOST_ROUNDS], theirs[MOST_ROUNDS];
+    const struct twill_coll_config config = plan->config;
     const float *out = b->of_schedule[TWILL_COLL_OUTPUT];
     uint64_t wrong = 0, sent = 0;
     struct endpoint self = {team->rank, MPI_COMM_NULL, b->staging};
-    if (twill_coll_trees(config))
-        MPI_Comm_split(team->group, (int)(team->rank % twill_coll_trees(config)), 0, &self.tree);
+    if (twill_coll_plan_trees(plan))
+        MPI_Comm_split(team->group, (int)(team->rank % twill_coll_plan_trees(plan)), 0, &self.tree);
     for (int round = 0; round < rounds; round++) {
-        theirs[round] = take_turn(team, NULL, config, b, NULL);
+        theirs[round] = take_turn(team, NULL, plan, b, NULL);
         if (!round)
             memcpy(b->wanted, out, config.count * sizeof *out);
-        ours[round] = take_turn(team, &self, config, b, &sent);
+        ours[round] = take_turn(team, &self, plan, b, &sent);
         for (uint64_t i = 0; i < config.count && (!round || round == rounds - 1); i++)
             wrong += out[i] != b->wanted[i];
     }
@@ -229,22 +231,24 @@ static uint64_t measure(const struct team *team, struct twill_coll_config config
 
 static uint64_t measure_size(const struct options *o, const struct team *team, const struct buffers *b, uint64_t count)
 {
-    struct twill_coll_config choice = team->config;
-    choice.count = count;
-    choice.domain_ranks = o->rails ? choice.domain_ranks : 0;
-    twill_coll_choose(&choice, o->model);
+    struct twill_coll_plan choice = team->plan;
+    choice.config.count = count;
+    choice.config.domain_ranks = o->rails ? choice.config.domain_ranks : 0;
+    twill_coll_plan_choose(&choice, o->model);
     /* Groups that lie differently in their domains must still fill the same rows. */
-    MPI_Bcast(&choice.algorithm, sizeof choice.algorithm, MPI_BYTE, 0, team->everyone);
+    MPI_Bcast(&choice.config.algorithm, sizeof choice.config.algorithm, MPI_BYTE, 0, team->everyone);
     uint64_t wrong = 0;
     for (int algorithm = 0; algorithm <= TWILL_COLL_IN_NETWORK; algorithm++) {
-        struct twill_coll_config config = team->config;
-        bool chosen = algorithm == (int)choice.algorithm, usual = algorithm != TWILL_COLL_IN_NETWORK || o->rails;
-        config.count = count;
-        config.algorithm = (enum twill_coll_algorithm)algorithm;
-        config.piece_count = o->piece_bytes ? o->piece_bytes / sizeof(float) : chosen ? choice.piece_count : 1 << 16;
+        struct twill_coll_plan plan = team->plan;
+        bool chosen = algorithm == (int)choice.config.algorithm, usual = algorithm != TWILL_COLL_IN_NETWORK || o->rails;
+        plan.config.count = count;
+        plan.config.algorithm = (enum twill_coll_algorithm)algorithm;
+        plan.config.piece_count = o->piece_bytes ? o->piece_bytes / sizeof(float)
+                                  : chosen       ? choice.config.piece_count
+                                                 : 1 << 16;
         if ((o->algorithm == EVERY_ALGORITHM && usual) || o->algorithm == algorithm ||
             (o->algorithm == CHOSEN_ALGORITHM && chosen))
-            wrong += measure(team, config, b, (int)o->rounds, chosen && o->algorithm == EVERY_ALGORITHM);
+            wrong += measure(team, &plan, b, (int)o->rounds, chosen && o->algorithm == EVERY_ALGORITHM);
     }
     return wrong;
 }
@@ -253,15 +257,15 @@ static uint64_t measure_size(const struct options *o, const struct team *team, c
 static struct team join_team(const struct options *o, uint32_t member)
 {
     const uint32_t stride = (uint32_t)o->stride;
-    struct team team = {.config = {.ranks = o->member_count ? o->member_count : (uint32_t)o->ranks / stride,
-                                   .in_place = o->in_place,
-                                   .domain_ranks = (uint32_t)o->domain,
-                                   .rails = o->rails,
-                                   .channels = (uint32_t)o->channels,
-                                   .group = {member % stride, stride, o->member_count ? o->members : NULL}}};
-    team.rank = twill_coll_rank_of(&team.config, member);
+    struct team team = {.plan = {.config = {.ranks = o->member_count ? o->member_count : (uint32_t)o->ranks / stride,
+                                            .in_place = o->in_place,
+                                            .domain_ranks = (uint32_t)o->domain},
+                                 .rails = o->rails,
+                                 .channels = (uint32_t)o->channels,
+                                 .group = {member % stride, stride, o->member_count ? o->members : NULL}}};
+    team.rank = twill_coll_plan_rank(&team.plan, member);
     team.prints = team.rank == 0 && member % stride == 0;
-    const bool takes_part = team.rank < team.config.ranks;
+    const bool takes_part = team.rank < team.plan.config.ranks;
     MPI_Comm_split(MPI_COMM_WORLD, takes_part ? (int)(member % stride) : MPI_UNDEFINED, (int)team.rank, &team.group);
     MPI_Comm_split(MPI_COMM_WORLD, takes_part ? 0 : MPI_UNDEFINED, (int)team.rank, &team.everyone);
     return team;
@@ -304,7 +308,7 @@ int main(int argc, char **argv)
     struct buffers buffers = {{floats(most), floats(most)},
                               floats(2 * most),
                               floats(most),
-                              (options.slice_bytes ? options.slice_bytes : (uint64_t)team.config.ranks << 20) /
+                              (options.slice_bytes ? options.slice_bytes : (uint64_t)team.plan.config.ranks << 20) /
                                   sizeof(float)};
     struct rng rng = {(uint64_t)rank << 40};
     for (size_t i = 0; i < most; i++)
@@ -313,7 +317,7 @@ int main(int argc, char **argv)
     if (team.prints)
         printf("# all-reduce, float, sum, %u ranks, %s; sent: the most bytes that left one rank\n#\n"
                "#%44s%11s %9s %6s %6s %6s %10s %6s %6s\n#%11s %10s  %-19s %11s %9s %6s %6s %6s %10s %6s\n",
-               team.config.ranks, options.in_place ? "in-place" : "out-of-place",
+               team.plan.config.ranks, options.in_place ? "in-place" : "out-of-place",
                "size      count  algorithm           ", "sent", "time", "algbw", "busbw", "#wrong", "MPI time", "busbw",
                "ratio", "(B)", "(elements)", "", "(B)", "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)");
     uint64_t wrong = 0;

@@ -21,11 +21,11 @@ struct step {
     int switch_count;
 };
 
-static void start(struct step *step, const struct twill_coll_action *action, float *const buffers[])
+static void start(struct step *step, const struct twill_coll_action *action, float *const buffers[], int peer, int tag)
 {
     float *source = buffers[action->source.buffer] + action->source.offset;
     float *target = buffers[action->target.buffer] + action->target.offset, *landing = target;
-    int count = (int)action->count, peer = (int)action->peer_member, tag = (int)action->channel;
+    int count = (int)action->count;
     if (action->kind == TWILL_COLL_COPY) {
         memcpy(target, source, action->count * sizeof *target);
         return;
@@ -52,18 +52,21 @@ static void start(struct step *step, const struct twill_coll_action *action, flo
     MPI_Irecv(landing, count, MPI_FLOAT, peer, tag, MPI_COMM_WORLD, &step->requests[step->request_count++]);
 }
 
-uint64_t run_schedule(struct twill_coll_config config, const struct endpoint *self, float *const buffers[])
+uint64_t run_schedule(const struct twill_coll_plan *plan, const struct endpoint *self, float *const buffers[])
 {
     struct twill_coll schedule;
     struct twill_coll_action action;
     uint64_t sent = 0;
-    for (bool more = !twill_coll_init(&schedule, config, self->rank) && twill_coll_next(&schedule, &action); more;) {
+    if (twill_coll_init_plan(&schedule, plan, self->rank, TWILL_COLL_ALL_CHANNELS))
+        return 0;
+    for (bool more = twill_coll_next(&schedule, &action); more;) {
         struct step step;
         step.request_count = step.reduction_count = step.switch_count = 0;
         step.staging = self->staging;
         step.to_switch = step.from_switch = NULL;
         for (uint64_t number = action.step; more && action.step == number; more = twill_coll_next(&schedule, &action)) {
-            start(&step, &action, buffers);
+            start(&step, &action, buffers, (int)twill_coll_plan_member(plan, action.peer),
+                  (int)twill_coll_current_channel(&schedule));
             sent += action.kind == TWILL_COLL_SEND ? action.count : 0;
         }
         if (step.switch_count)
@@ -76,14 +79,14 @@ uint64_t run_schedule(struct twill_coll_config config, const struct endpoint *se
     return sent;
 }
 
-uint64_t run_in_slices(struct twill_coll_config config, const struct endpoint *self, float *const buffers[],
+uint64_t run_in_slices(struct twill_coll_plan plan, const struct endpoint *self, float *const buffers[],
                        uint64_t slice_count)
 {
     uint64_t sent = 0;
-    for (uint64_t at = 0, count = config.count; at < count; at += slice_count) {
+    for (uint64_t at = 0, count = plan.config.count; at < count; at += slice_count) {
         float *slices[] = {buffers[TWILL_COLL_INPUT] + at, buffers[TWILL_COLL_OUTPUT] + at};
-        config.count = count - at < slice_count ? count - at : slice_count;
-        sent += run_schedule(config, self, slices);
+        plan.config.count = count - at < slice_count ? count - at : slice_count;
+        sent += run_schedule(&plan, self, slices);
     }
     return sent;
 }

@@ -1,4 +1,4 @@
-/* All that joins a queue pair to any congestion controller. Connect both ends with `notify_marks` set and an
+/* All that joins a queue pair to any congestion controller. Give both ends the option `notify_marks`, and an
  * `ack_interval_packets` of 1. */
 #ifndef EXAMPLES_COMMON_CONTROLLED_QP_H
 #define EXAMPLES_COMMON_CONTROLLED_QP_H
@@ -11,7 +11,7 @@ static inline size_t controlled_next_packet(struct twill_qp *qp, struct twill_se
                                             void *out, size_t out_bytes)
 {
     twill_qp_on_timer(qp, now_ns);
-    struct twill_qp_events events = twill_qp_take_events(qp);
+    struct twill_qp_report events = twill_qp_take_report(qp);
     struct twill_sender_report report = {.acked_bytes = events.acked_bytes,
                                          .in_flight_bytes = twill_qp_in_flight_bytes(qp),
                                          .rtt_ns = events.rtt_ns,

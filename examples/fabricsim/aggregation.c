@@ -178,7 +178,7 @@ static void climb(struct sim *sim, struct member **members, const struct twill_r
 static bool grow_tree(struct sim *sim, uint32_t index, uint32_t number)
 {
     const struct job *job = &sim->jobs[index];
-    const uint32_t trees = job->aggregation->tree_count, count = job->plan->config.ranks / trees;
+    const uint32_t trees = job->aggregation->tree_count, count = job->plan->coll.config.ranks / trees;
     uint32_t *hosts = memory_alloc(count, sizeof *hosts, what);
     for (uint32_t i = 0; i < count; i++)
         hosts[i] = job_plan_host(job->plan, number + i * trees);
@@ -233,7 +233,7 @@ static bool start_tree(struct sim *sim, uint32_t index, uint32_t number)
 {
     struct job *job = &sim->jobs[index];
     const struct aggregation *aggregation = job->aggregation;
-    const uint32_t ranks = job->plan->config.ranks, trees = aggregation->tree_count;
+    const uint32_t ranks = job->plan->coll.config.ranks, trees = aggregation->tree_count;
     struct tree *tree = &aggregation->trees[number];
     tree->id = job->trees_made++ * trees + number;
     tree->members = memory_alloc(aggregation->nodes, sizeof(void *), what);
@@ -266,9 +266,9 @@ bool aggregation_start(struct sim *sim, uint32_t index)
     struct job *job = &sim->jobs[index];
     struct aggregation *aggregation = job->aggregation = memory_alloc(1, sizeof *aggregation, what);
     aggregation->nodes = sim->topo->hosts + sim->topo->switches;
-    aggregation->tree_count = twill_coll_trees(job->result->config);
+    aggregation->tree_count = twill_coll_plan_trees(&job->result->coll);
     aggregation->trees = memory_alloc(aggregation->tree_count, sizeof *aggregation->trees, what);
-    aggregation->ranks = memory_alloc(job->plan->config.ranks, sizeof *aggregation->ranks, what);
+    aggregation->ranks = memory_alloc(job->plan->coll.config.ranks, sizeof *aggregation->ranks, what);
     for (uint32_t number = 0; number < aggregation->tree_count; number++)
         if (!start_tree(sim, index, number))
             return false;
@@ -281,7 +281,7 @@ void aggregation_reduce(struct sim *sim, uint32_t index, uint32_t number, uint64
     const struct job *job = &sim->jobs[index];
     struct rank *rank = &job->aggregation->ranks[number];
     const uint64_t cost_ps = network_message_ps(sim->network, job_plan_host(job->plan, 0),
-                                                job_plan_host(job->plan, job->plan->config.ranks - 1));
+                                                job_plan_host(job->plan, job->plan->coll.config.ranks - 1));
     tree_of(job, number)->message_bytes[rank->asked++ % 2] = bytes;
     rank->ready_ps = sim_now_ps(sim) + cost_ps;
     job->aggregation->silent_ticks = 0;
@@ -318,7 +318,7 @@ static bool is_awaited(const struct job *job)
     const struct aggregation *aggregation = job->aggregation;
     for (uint32_t number = 0; number < aggregation->tree_count; number++) {
         uint64_t begun = UINT64_MAX, answered = UINT64_MAX;
-        for (uint32_t rank = number; rank < job->plan->config.ranks; rank += aggregation->tree_count) {
+        for (uint32_t rank = number; rank < job->plan->coll.config.ranks; rank += aggregation->tree_count) {
             begun = member_of(job, rank)->begun < begun ? member_of(job, rank)->begun : begun;
             answered = aggregation->ranks[rank].answered < answered ? aggregation->ranks[rank].answered : answered;
         }
@@ -338,7 +338,7 @@ void aggregation_on_timer(struct sim *sim, uint32_t index)
         }
         schedule_tick(sim, index);
     }
-    for (uint32_t rank = 0; rank < job->plan->config.ranks; rank++)
+    for (uint32_t rank = 0; rank < job->plan->coll.config.ranks; rank++)
         contribute(sim, index, member_of(job, rank));
 }
 
@@ -346,7 +346,7 @@ static void at_host(struct sim *sim, struct member *member, const struct packet 
                     const struct twill_reduce_packet *content)
 {
     const struct job *job = &sim->jobs[packet->flow];
-    const uint64_t hosts = job->plan->config.ranks / job->aggregation->tree_count;
+    const uint64_t hosts = job->plan->coll.config.ranks / job->aggregation->tree_count;
     struct rank *rank = &job->aggregation->ranks[member->rank];
     if (!twill_reduce_host_on_result(&member->host, content))
         return;

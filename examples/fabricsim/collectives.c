@@ -22,12 +22,12 @@ struct walker {
 };
 
 /* Every message leaves a record. Counting them first saves an hour's run that would end in this refusal. */
-static void expect_messages(struct twill_coll_config config, double *messages)
+static void expect_messages(const struct twill_coll_plan *coll, double *messages)
 {
-    for (uint32_t rank = 0; rank < config.ranks; rank++) {
+    for (uint32_t rank = 0; rank < coll->config.ranks; rank++) {
         struct twill_coll schedule;
         struct twill_coll_action action;
-        twill_coll_init(&schedule, config, rank);
+        twill_coll_init_plan(&schedule, coll, rank, TWILL_COLL_ALL_CHANNELS);
         while (twill_coll_next(&schedule, &action))
             if (action.kind == TWILL_COLL_SEND && action.peer != TWILL_COLL_SWITCH)
                 memory_expect(++*messages * MESSAGE_BYTES, "the messages of its collectives");
@@ -48,7 +48,7 @@ void collectives_init(struct sim *sim)
         if (sim->jobs[i].plan->start_ps == ON_TRIGGER)
             continue;
         if (sim->options->until_us < 0 && !sim->fluid)
-            expect_messages(results->jobs[i].config, &messages);
+            expect_messages(&results->jobs[i].coll, &messages);
         sim->planned_starts++;
         events_at(&sim->events, sim->jobs[i].plan->start_ps, (struct event){.kind = EVENT_JOB_START, .number = i});
     }
@@ -56,7 +56,7 @@ void collectives_init(struct sim *sim)
 
 static void release(struct job *job)
 {
-    for (size_t i = 0; job->walkers && i < (size_t)job->plan->config.ranks * job->channels; i++)
+    for (size_t i = 0; job->walkers && i < (size_t)job->plan->coll.config.ranks * job->channels; i++)
         memory_free(job->walkers[i].early_steps);
     memory_free(job->walkers);
     aggregation_free(job->aggregation);
@@ -103,15 +103,17 @@ static struct job_progress *progress_of(struct sim *sim, uint32_t index, uint32_
     if (index || source != job_plan_host(plan, 0))
         return NULL;
     if (destination == TWILL_COLL_SWITCH)
-        destination = job_plan_host(plan, plan->config.ranks - 1);
+        destination = job_plan_host(plan, plan->coll.config.ranks - 1);
     return &sim->results->first_job[network_share_a_server(sim->network, source, destination)];
 }
 
-static void send(struct sim *sim, uint32_t index, uint32_t rank, const struct twill_coll_action *action)
+static void send(struct sim *sim, uint32_t index, uint32_t rank, const struct walker *walker)
 {
     const struct job *job = &sim->jobs[index];
+    const struct twill_coll_action *action = &walker->next;
+    const uint32_t destination = job_plan_host(job->plan, action->peer);
     const uint64_t bytes = action->count * ELEMENT_BYTES;
-    struct job_progress *progress = progress_of(sim, index, job_plan_host(job->plan, rank), action->peer_member);
+    struct job_progress *progress = progress_of(sim, index, job_plan_host(job->plan, rank), destination);
     if (progress && !progress->has_begun) {
         progress->has_begun = true;
         progress->start_ps = sim_now_ps(sim);
@@ -123,9 +125,9 @@ static void send(struct sim *sim, uint32_t index, uint32_t rank, const struct tw
         flow_add(sim, (struct flow){.bytes = bytes,
                                     .step = action->step,
                                     .source = job_plan_host(job->plan, rank),
-                                    .destination = action->peer_member,
+                                    .destination = destination,
                                     .job = index + 1,
-                                    .channel = (uint8_t)action->channel,
+                                    .channel = (uint8_t)twill_coll_current_channel(&walker->schedule),
                                     .service_level = job->plan->service_level});
 }
 
@@ -135,7 +137,7 @@ static void begin_step(struct sim *sim, uint32_t index, uint32_t rank, struct wa
     for (walker->step = action->step; walker->has_next && action->step == walker->step;
          walker->has_next = twill_coll_next(&walker->schedule, &walker->next)) {
         if (action->kind == TWILL_COLL_SEND)
-            send(sim, index, rank, action);
+            send(sim, index, rank, walker);
         /* The switches' answer ends the send as well. */
         if (action->kind != TWILL_COLL_COPY && (action->kind != TWILL_COLL_SEND || action->peer != TWILL_COLL_SWITCH))
             walker->awaited++;
@@ -164,7 +166,7 @@ static void advance(struct sim *sim, uint32_t index, uint32_t rank, struct walke
 void collective_start(struct sim *sim, uint32_t index)
 {
     struct job *job = &sim->jobs[index];
-    const struct twill_coll_config config = job->result->config;
+    const struct twill_coll_plan *coll = &job->result->coll;
     job->running = true;
     job->start_ps = sim_now_ps(sim);
     job->result->done = false;
@@ -175,18 +177,18 @@ void collective_start(struct sim *sim, uint32_t index)
         phases_start(sim, index);
         return;
     }
-    job->channels = twill_coll_channels(config);
-    job->unfinished_walkers = config.ranks * job->channels;
+    job->channels = twill_coll_plan_channels(coll);
+    job->unfinished_walkers = coll->config.ranks * job->channels;
     sim_wake(sim);
-    if (config.algorithm == TWILL_COLL_IN_NETWORK && !aggregation_start(sim, index)) {
+    if (coll->config.algorithm == TWILL_COLL_IN_NETWORK && !aggregation_start(sim, index)) {
         collective_abandon(sim, index);
         return;
     }
     job->walkers = memory_alloc(job->unfinished_walkers, sizeof *job->walkers, "its collectives");
-    for (uint32_t rank = 0; rank < config.ranks; rank++) {
+    for (uint32_t rank = 0; rank < coll->config.ranks; rank++) {
         for (uint32_t channel = 0; channel < job->channels; channel++) {
             struct walker *walker = walker_of(job, rank, channel);
-            twill_coll_init_channel(&walker->schedule, config, rank, channel);
+            twill_coll_init_plan(&walker->schedule, coll, rank, channel);
             walker->has_next = twill_coll_next(&walker->schedule, &walker->next);
             advance(sim, index, rank, walker);
         }
@@ -213,7 +215,7 @@ static void on_transfer(struct sim *sim, struct flow message, uint32_t host)
     const struct job *job = &sim->jobs[message.job - 1];
     if (!job->running)
         return;
-    const uint32_t rank = twill_coll_rank_of(&job->plan->config, host);
+    const uint32_t rank = twill_coll_plan_rank(&job->plan->coll, host);
     struct walker *walker = walker_of(job, rank, message.channel);
     if (message.step == walker->step) {
         walker->awaited--;

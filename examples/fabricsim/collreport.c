@@ -21,22 +21,22 @@ static bool is_shown(const struct study *study, uint32_t job)
 
 static double algbw(const struct job_result *job)
 {
-    return (double)twill_coll_algbw_bps(job->config, ELEMENT_BYTES, job->duration_ps / 1000) / 8e9;
+    return (double)twill_coll_algbw_bps(job->coll.config, ELEMENT_BYTES, job->duration_ps / 1000) / 8e9;
 }
 
 static double busbw(const struct job_result *job)
 {
-    return (double)twill_coll_busbw_bps(job->config, ELEMENT_BYTES, job->duration_ps / 1000) / 8e9;
+    return (double)twill_coll_busbw_bps(job->coll.config, ELEMENT_BYTES, job->duration_ps / 1000) / 8e9;
 }
 
-static void write_name(FILE *file, struct twill_coll_config config)
+static void write_name(FILE *file, const struct twill_coll_plan *plan)
 {
-    fprintf(file, "%s by %s on %u ranks", twill_coll_operation_name(config.operation),
-            twill_coll_algorithm_name(config.algorithm), config.ranks);
-    if (twill_coll_channels(config) > 1)
-        fprintf(file, " in %u channels", twill_coll_channels(config));
-    if (twill_coll_trees(config) > 1)
-        fprintf(file, " and %u trees", twill_coll_trees(config));
+    fprintf(file, "%s by %s on %u ranks", twill_coll_operation_name(plan->config.operation),
+            twill_coll_algorithm_name(plan->config.algorithm), plan->config.ranks);
+    if (twill_coll_plan_channels(plan) > 1)
+        fprintf(file, " in %u channels", twill_coll_plan_channels(plan));
+    if (twill_coll_plan_trees(plan) > 1)
+        fprintf(file, " and %u trees", twill_coll_plan_trees(plan));
 }
 
 void collreport_write_text(FILE *file, const struct study *study, size_t first, size_t end)
@@ -45,11 +45,11 @@ void collreport_write_text(FILE *file, const struct study *study, size_t first, 
         for (uint32_t i = 0; is_shown(study, i); i++) {
             const struct job_result *job = &results->jobs[i];
             fprintf(file, "%-12s ", end - first > 1 ? results->model->name : "Collective");
-            write_name(file, job->config);
+            write_name(file, &job->coll);
             if (job->done)
                 fprintf(file, ": time %.2f us  busbw %.2f GB/s  algbw %.2f GB/s  model %.2f us  sent %.6g MB a rank\n",
                         (double)job->duration_ps / 1e6, busbw(job), algbw(job), (double)job->model_ns / 1000,
-                        (double)job->sent_bytes / 1e6 / job->config.ranks);
+                        (double)job->sent_bytes / 1e6 / job->coll.config.ranks);
             else
                 fputs(": not finished\n", file);
         }
@@ -61,7 +61,7 @@ void collreport_write_text(FILE *file, const struct study *study, size_t first, 
 static void write_row(FILE *file, const struct results *results, const struct job_result *job)
 {
     fputs(job->done ? "<tr><td>" : "<tr class=\"failed\"><td>", file);
-    write_name(file, job->config);
+    write_name(file, &job->coll);
     fputs("</td><td>", file);
     write_xml_text(file, results->model->name);
     if (job->done)

@@ -24,12 +24,12 @@ struct job_plan job_plan_of(const struct network *network, enum twill_coll_opera
     const bool in_blocks = operation >= TWILL_COLL_REDUCE_SCATTER && operation <= TWILL_COLL_ALL_TO_ALL;
     const uint64_t unit_bytes = (uint64_t)ELEMENT_BYTES * (in_blocks ? ranks : 1);
     return (struct job_plan){
-        .config = {.operation = operation,
-                   .ranks = ranks,
-                   .count = operation == TWILL_COLL_BARRIER ? 0 : (bytes + unit_bytes - 1) / unit_bytes,
-                   .domain_ranks = network->topology.domain_hosts,
-                   .rails = has_rails(&network->topology),
-                   .group = {.first = first_host, .stride = stride}},
+        .coll = {.config = {.operation = operation,
+                            .ranks = ranks,
+                            .count = operation == TWILL_COLL_BARRIER ? 0 : (bytes + unit_bytes - 1) / unit_bytes,
+                            .domain_ranks = network->topology.domain_hosts},
+                 .rails = has_rails(&network->topology),
+                 .group = {.first = first_host, .stride = stride}},
         .choose = true};
 }
 
@@ -60,27 +60,30 @@ static uint64_t payload_bps(const struct model *model, uint64_t rate_bps, bool w
 }
 
 /* How many ranks apart are those that talk across the network: a server's worth if they keep to their rails. */
-static uint32_t rail_stride(struct twill_coll_config config)
+static uint32_t rail_stride(struct twill_coll_plan coll)
 {
-    if (config.algorithm != TWILL_COLL_RING && config.algorithm != TWILL_COLL_TWO_TIER)
-        return config.algorithm == TWILL_COLL_IN_NETWORK ? twill_coll_trees(config) : 1;
-    if (config.algorithm == TWILL_COLL_RING && config.channels == 1)
+    const enum twill_coll_algorithm algorithm = coll.config.algorithm;
+    if (algorithm != TWILL_COLL_RING && algorithm != TWILL_COLL_TWO_TIER)
+        return algorithm == TWILL_COLL_IN_NETWORK ? twill_coll_plan_trees(&coll) : 1;
+    if (algorithm == TWILL_COLL_RING && coll.channels == 1)
         return 1;
-    config.algorithm = TWILL_COLL_RING;
-    config.channels = 0;
-    return twill_coll_channels(config);
+    coll.config.algorithm = TWILL_COLL_RING;
+    coll.channels = 0;
+    return twill_coll_plan_channels(&coll);
 }
 
 /* The latency is that of the farthest peer. A ring passes every pair of neighbours, so it has their mean.
- * `config` is NULL while the algorithm is open. */
+ * `coll` is NULL while the algorithm is open. */
 static struct twill_coll_model cost_model(struct sim *sim, const struct job_plan *plan,
-                                          const struct twill_coll_config *config)
+                                          const struct twill_coll_plan *coll)
 {
+    const struct twill_coll_config *config = coll ? &coll->config : NULL;
     const struct framing *framing = &sim->model->framing;
-    const uint32_t ranks = plan->config.ranks, stride = config ? rail_stride(*config) : 1;
+    const uint32_t ranks = plan->coll.config.ranks, stride = config ? rail_stride(*coll) : 1;
     const bool is_ring = config && config->algorithm == TWILL_COLL_RING, in_one_ring = is_ring && stride == 1;
     const bool in_network = config && config->algorithm == TWILL_COLL_IN_NETWORK;
-    const uint64_t message_bytes = plan->config.count * ELEMENT_BYTES / (is_ring ? twill_coll_channels(*config) : 1) /
+    const uint64_t message_bytes = plan->coll.config.count * ELEMENT_BYTES /
+                                   (is_ring ? twill_coll_plan_channels(coll) : 1) /
                                    (is_ring && config->operation == TWILL_COLL_ALL_REDUCE ? ranks : 1);
     const uint32_t first_bytes =
         framing->header_bytes +
@@ -107,36 +110,39 @@ static struct twill_coll_model cost_model(struct sim *sim, const struct job_plan
     return model;
 }
 
-static uint64_t estimate_ns(struct sim *sim, const struct job_plan *plan, struct twill_coll_config *config)
+static uint64_t estimate_ns(struct sim *sim, const struct job_plan *plan, struct twill_coll_plan *coll)
 {
-    const struct twill_coll_model model = cost_model(sim, plan, config);
-    if (plan->config.piece_count)
-        config->piece_count = plan->config.piece_count;
+    struct twill_coll_config *config = &coll->config;
+    const struct twill_coll_model model = cost_model(sim, plan, coll);
+    if (plan->coll.config.piece_count)
+        config->piece_count = plan->coll.config.piece_count;
     else if (plan->choose || config->algorithm == TWILL_COLL_TWO_TIER || config->algorithm == TWILL_COLL_IN_NETWORK)
-        twill_coll_choose_pieces(config, model);
-    return twill_coll_cost_ns(*config, model);
+        twill_coll_plan_choose_pieces(coll, model);
+    return twill_coll_plan_cost_ns(coll, model);
 }
 
 void collective_settle(struct sim *sim, const struct job_plan *plan, struct job_result *result)
 {
-    struct twill_coll_config *config = &result->config, rings = plan->config;
-    *config = plan->config;
+    struct twill_coll_plan *coll = &result->coll, rings = plan->coll;
+    const struct twill_coll_config *config = &coll->config;
+    *coll = plan->coll;
     if (config->ranks == 1) { /* nothing is sent */
-        twill_coll_choose(config, (struct twill_coll_model){.element_bytes = ELEMENT_BYTES, .rate_bps = 1});
+        twill_coll_plan_choose(coll, (struct twill_coll_model){.element_bytes = ELEMENT_BYTES, .rate_bps = 1});
         result->model_ns = 0;
         return;
     }
-    enum twill_coll_error error = plan->choose ? twill_coll_choose(config, cost_model(sim, plan, NULL)) : TWILL_COLL_OK;
+    enum twill_coll_error error =
+        plan->choose ? twill_coll_plan_choose(coll, cost_model(sim, plan, NULL)) : TWILL_COLL_OK;
     if (error)
         cli_refuse("%s: %s", twill_coll_operation_name(config->operation), twill_coll_strerror(error));
-    result->model_ns = estimate_ns(sim, plan, config);
+    result->model_ns = estimate_ns(sim, plan, coll);
 
     /* The choice charged rings the longest latency in every step, which channels at their own pace do not pay. */
-    rings.algorithm = TWILL_COLL_RING;
-    if (plan->choose && config->algorithm != TWILL_COLL_RING && twill_coll_channels(rings) > 1) {
+    rings.config.algorithm = TWILL_COLL_RING;
+    if (plan->choose && config->algorithm != TWILL_COLL_RING && twill_coll_plan_channels(&rings) > 1) {
         const uint64_t rings_ns = estimate_ns(sim, plan, &rings);
         if (rings_ns < result->model_ns) {
-            *config = rings;
+            *coll = rings;
             result->model_ns = rings_ns;
         }
     }

@@ -63,7 +63,7 @@ static struct port *busiest_last_hop(struct sim *sim)
         return last_hop(sim, 0, 1);
     if (traffic->flow_count == 0)
         return last_hop(sim, job_plan_host(traffic->jobs, 0),
-                        job_plan_host(traffic->jobs, traffic->jobs->config.ranks - 1));
+                        job_plan_host(traffic->jobs, traffic->jobs->coll.config.ranks - 1));
     double *bytes = memory_alloc(sim->topo->hosts, sizeof *bytes, "its hosts");
     const struct flow_plan *busiest = traffic->flows;
     for (const struct flow_plan *flow = traffic->flows; flow < traffic->flows + traffic->flow_count; flow++) {

@@ -208,23 +208,23 @@ static struct job_plan read_group(struct pattern *pattern, enum twill_coll_opera
     }
     struct job_plan job =
         job_plan_of(pattern->network, operation, pattern->flow.bytes, pattern->first_host, stride, ranks);
-    job.config.group.list = list;
+    job.coll.group.list = list;
     return job;
 }
 
 static void add_collective(struct pattern *pattern, enum twill_coll_operation operation)
 {
     struct job_plan job = read_group(pattern, operation);
-    struct twill_coll_config *config = &job.config;
+    struct twill_coll_config *config = &job.coll.config;
     job.choose = !pattern->argument;
     job.start_ps = pattern->flow.start_ps;
     job.service_level = pattern->flow.service_level;
     config->root = (uint32_t)take_count(pattern, ROOT, 0, 0, config->ranks - 1);
     config->piece_count = take_count(pattern, PIECE, 0, ELEMENT_BYTES, MAX_FLOW_BYTES) / ELEMENT_BYTES;
-    config->channels = (uint32_t)take_count(pattern, CHANNELS, 0, 1, TWILL_COLL_MAX_CHANNELS);
-    if (pattern->values[RAILS] && !config->rails)
+    job.coll.channels = (uint32_t)take_count(pattern, CHANNELS, 0, 1, TWILL_COLL_MAX_CHANNELS);
+    if (pattern->values[RAILS] && !job.coll.rails)
         refuse_at(pattern->where, "rails does not apply: the fabric has no servers with a NIC for each host");
-    config->rails = take_count(pattern, RAILS, config->rails, 0, 1);
+    job.coll.rails = take_count(pattern, RAILS, job.coll.rails, 0, 1);
 
     if (!job.choose) {
         const char *names[MAX_KINDS] = {0};
@@ -236,7 +236,7 @@ static void add_collective(struct pattern *pattern, enum twill_coll_operation op
             refuse_at(pattern->where, "%s", twill_coll_strerror(error));
     }
     bool has_ring = job.choose ? operation < TWILL_COLL_ALL_TO_ALL : config->algorithm == TWILL_COLL_RING;
-    if (config->channels && !has_ring)
+    if (job.coll.channels && !has_ring)
         refuse_at(pattern->where, "channels applies only to a ring");
     struct traffic *traffic = pattern->traffic;
     traffic->jobs = memory_reserve(traffic->jobs, traffic->job_count + 1, sizeof job, "its collectives");

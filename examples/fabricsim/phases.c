@@ -42,23 +42,24 @@ static void to_next_send(struct walk *walk)
     while (walk->has_next && walk->next.kind != TWILL_COLL_SEND);
 }
 
-static uint32_t far_end_of_tree(const struct twill_coll_config *config, uint32_t rank)
+static uint32_t far_end_of_tree(const struct twill_coll_plan *plan, uint32_t rank)
 {
-    const uint32_t trees = twill_coll_trees(*config), first = rank % trees;
-    const uint32_t last = first + (config->ranks - 1 - first) / trees * trees;
-    return twill_coll_member(config, rank - first > last - rank ? first : last);
+    const uint32_t trees = twill_coll_plan_trees(plan), first = rank % trees;
+    const uint32_t last = first + (plan->config.ranks - 1 - first) / trees * trees;
+    return twill_coll_plan_member(plan, rank - first > last - rank ? first : last);
 }
 
 /* Adds what a rank sends in this step, with one transfer for each peer. */
-static void add_sends(struct sim *sim, struct phases *phases, const struct twill_coll_config *config, uint32_t rank,
+static void add_sends(struct sim *sim, struct phases *phases, const struct twill_coll_plan *plan, uint32_t rank,
                       struct walk *walk)
 {
     const uint32_t first = phases->transfer_count;
     for (const uint64_t step = walk->next.step; walk->has_next && walk->next.step == step; to_next_send(walk)) {
-        struct transfer wanted = {.source = twill_coll_member(config, rank),
+        struct transfer wanted = {.source = twill_coll_plan_member(plan, rank),
                                   .rank = rank,
                                   .through_switches = walk->next.peer == TWILL_COLL_SWITCH};
-        wanted.destination = wanted.through_switches ? far_end_of_tree(config, rank) : walk->next.peer_member;
+        wanted.destination =
+            wanted.through_switches ? far_end_of_tree(plan, rank) : twill_coll_plan_member(plan, walk->next.peer);
         uint32_t i = first;
         while (i < phases->transfer_count && (phases->transfers[i].destination != wanted.destination ||
                                               phases->transfers[i].through_switches != wanted.through_switches))
@@ -142,12 +143,13 @@ static uint64_t latency_of(struct sim *sim, const struct phases *phases, const s
     return (uint64_t)(steps * longest_ps);
 }
 
-static struct phases *phases_of(struct sim *sim, const struct twill_coll_config *config)
+static struct phases *phases_of(struct sim *sim, const struct twill_coll_plan *plan)
 {
+    const struct twill_coll_config *config = &plan->config;
     struct phases *phases = memory_alloc(1, sizeof *phases, what);
     struct walk *walks = memory_alloc(config->ranks, sizeof *walks, what);
     for (uint32_t rank = 0; rank < config->ranks; rank++) {
-        twill_coll_init(&walks[rank].schedule, *config, rank);
+        twill_coll_init_plan(&walks[rank].schedule, plan, rank, TWILL_COLL_ALL_CHANNELS);
         to_next_send(&walks[rank]);
     }
     for (uint64_t step = 0, next_step; step != UINT64_MAX; step = next_step) {
@@ -155,7 +157,7 @@ static struct phases *phases_of(struct sim *sim, const struct twill_coll_config 
         next_step = UINT64_MAX;
         for (struct walk *walk = walks; walk < walks + config->ranks; walk++) {
             if (walk->has_next && walk->next.step == step)
-                add_sends(sim, phases, config, (uint32_t)(walk - walks), walk);
+                add_sends(sim, phases, plan, (uint32_t)(walk - walks), walk);
             if (walk->has_next && walk->next.step < next_step)
                 next_step = walk->next.step;
         }
@@ -190,7 +192,7 @@ void phases_start(struct sim *sim, uint32_t index)
 {
     struct job *job = &sim->jobs[index];
     if (!job->phases)
-        job->phases = phases_of(sim, &job->result->config);
+        job->phases = phases_of(sim, &job->result->coll);
     job->phases->running = 0;
     wait_for_latency(sim, index);
 }

@@ -26,7 +26,7 @@ struct flow {
 };
 
 struct job_result {
-    struct twill_coll_config config;
+    struct twill_coll_plan coll;
     bool done;
     uint64_t duration_ps, model_ns;
     uint64_t sent_bytes;     /* of payload, by all ranks */

@@ -57,7 +57,7 @@ struct call {
 
 static bool is_same_call(const struct call *call, const struct job_result *job)
 {
-    const struct twill_coll_config *a = &call->first->config, *b = &job->config;
+    const struct twill_coll_config *a = &call->first->coll.config, *b = &job->coll.config;
     return call->first->purpose == job->purpose && a->operation == b->operation && a->algorithm == b->algorithm &&
            a->count == b->count;
 }
@@ -83,7 +83,7 @@ static void write_calls(FILE *file, const struct traffic *traffic, const struct 
         calls[i].total_ps += (double)result->total_ps;
     }
     for (const struct call *call = calls; call < calls + count; call++) {
-        const struct twill_coll_config *config = &call->first->config;
+        const struct twill_coll_config *config = &call->first->coll.config;
         const bool in_blocks = config->operation != TWILL_COLL_ALL_REDUCE;
         const double mean_ps = call->total_ps / call->runs;
         fprintf(file, "%-12s %s %s of %.4g MB by %s on %u ranks: %.0f a step, mean %.1f us, busbw %.1f GB/s\n",

@@ -114,8 +114,8 @@ static void add_collective(struct row *row, const struct results *results, const
     double us = NAN, algbw = NAN, busbw = NAN;
     if (slowest) {
         us = (double)slowest->duration_ps / 1e6;
-        algbw = (double)twill_coll_algbw_bps(slowest->config, ELEMENT_BYTES, slowest->duration_ps / 1000) / 8e9;
-        busbw = (double)twill_coll_busbw_bps(slowest->config, ELEMENT_BYTES, slowest->duration_ps / 1000) / 8e9;
+        algbw = (double)twill_coll_algbw_bps(slowest->coll.config, ELEMENT_BYTES, slowest->duration_ps / 1000) / 8e9;
+        busbw = (double)twill_coll_busbw_bps(slowest->coll.config, ELEMENT_BYTES, slowest->duration_ps / 1000) / 8e9;
     }
     add_count(row, "collectives", results->job_count, 0);
     add_real(row, "collective_us", us, 2, OF_COLLECTIVES);

@@ -86,7 +86,7 @@ void traffic_free(struct traffic *traffic)
     memory_free(traffic->flows);
     memory_free(traffic->triggers);
     for (uint32_t i = 0; i < traffic->job_count; i++)
-        memory_free((void *)traffic->jobs[i].config.group.list);
+        memory_free((void *)traffic->jobs[i].coll.group.list);
     memory_free(traffic->jobs);
     memory_free(traffic->by_start);
     workload_free(traffic->workload);

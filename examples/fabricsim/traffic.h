@@ -31,17 +31,17 @@ struct trigger {
 };
 
 struct job_plan {
-    struct twill_coll_config config; /* the members of its group are hosts; a list of them is the plan's own */
-    bool choose;                     /* the algorithm, by the cost model */
-    bool may_reduce_in_network;      /* whether that choice may fall on the switches */
-    uint64_t start_ps;               /* or ON_TRIGGER: whenever collective_start is called */
+    struct twill_coll_plan coll; /* the members of its group are hosts; a list of them is the plan's own */
+    bool choose;                 /* the algorithm, by the cost model */
+    bool may_reduce_in_network;  /* whether that choice may fall on the switches */
+    uint64_t start_ps;           /* or ON_TRIGGER: whenever collective_start is called */
     uint8_t service_level;
     const char *purpose; /* "tensor" and so on, if a workload starts it; otherwise NULL */
 };
 
 static inline uint32_t job_plan_host(const struct job_plan *plan, uint32_t rank)
 {
-    return twill_coll_member(&plan->config, rank);
+    return twill_coll_plan_member(&plan->coll, rank);
 }
 
 struct traffic {

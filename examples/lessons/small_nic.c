@@ -137,9 +137,9 @@ static void open_nic(struct nic *nic, const struct twill_cc_config *cc, uint32_t
     attributes.mtu_bytes = MTU;
     attributes.timeout = TIMEOUT_CODE;
     attributes.ack_interval_packets = 1;
-    attributes.notify_marks = true;
     struct twill_sender_config sending = {.cc = cc, .burst_bytes = TICK_NS * NIC_GBPS / 8};
-    if (twill_qp_connect(&nic->host.qp, &attributes) || twill_sender_init(&nic->sender, sending))
+    if (twill_qp_set_options(&nic->host.qp, (struct twill_qp_options){.notify_marks = true}) ||
+        twill_qp_connect(&nic->host.qp, &attributes) || twill_sender_init(&nic->sender, sending))
         cli_fail("cannot connect");
 }
 

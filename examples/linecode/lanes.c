@@ -64,8 +64,7 @@ static struct link *start_link(struct job *job)
     link.job = job;
     link.geometry = twill_pcs_geometry_of(rate);
     link.width = (unsigned)option_number("--width", 64, 1, 64);
-    uint32_t fewest = link.geometry->physical_lanes_of_200g ? link.geometry->physical_lanes_of_200g
-                                                            : link.geometry->fewest_physical_lanes;
+    uint32_t of_200g = twill_pcs_lanes_of_200g(rate), fewest = of_200g ? of_200g : link.geometry->fewest_physical_lanes;
     *config = twill_pcs_config_ethernet(rate, (uint32_t)option_number("--lanes", 0, fewest, link.geometry->lanes));
     config->marker_period_steps = (uint32_t)option_number("--marker-period", config->marker_period_steps, 2, 65536);
     config->coding.scrambler_seed = config->flow_1_scrambler_seed = scrambler_seed();
@@ -111,11 +110,12 @@ static uint64_t start_channel(const struct link *link)
 {
     struct twill_pcs_channel_config config = twill_pcs_channel_config_straight(link->config.physical_lanes);
     config.bit_errors_ppb = (uint32_t)option_number("--errors-ppb", 0, 0, 500000000);
-    config.burst_ppb = (uint32_t)option_number("--burst-ppb", 0, 0, 990000000);
-    if (config.burst_ppb && !config.bit_errors_ppb)
+    uint32_t burst_ppb = (uint32_t)option_number("--burst-ppb", 0, 0, 990000000);
+    if (burst_ppb && !config.bit_errors_ppb)
         cli_refuse("--burst-ppb spreads the errors of --errors-ppb, and there are none");
     option_list("--delay", config.delay_bits, config.lanes, TWILL_PCS_CHANNEL_MAX_DELAY_BITS);
     insist(twill_pcs_channel_init(&channel, config));
+    insist(twill_pcs_channel_set_bursts(&channel, burst_ppb));
 
     uint32_t longest = 0;
     for (uint32_t i = 0; i < config.lanes; i++)
@@ -193,7 +193,7 @@ void encode_pcs(struct job *job)
         while (twill_pcs_tx_frame_step(&tx, link->step, STRIDE))
             write_step(link);
     }
-    if (link->config.physical_lanes == link->geometry->physical_lanes_of_200g)
+    if (link->config.physical_lanes == twill_pcs_lanes_of_200g(link->config.rate))
         delay_steps += LAG_STEPS_OF_200G_LANES;
     send_idles(link, 1 + delay_steps + RECEIVER_LAG_STEPS);
 }

@@ -135,6 +135,7 @@ NUMBER(pcs_rx_link_up, P(0))
 STRUCT(pcs_channel_config_straight, pcs_channel_config, N(1))
 NUMBER(pcs_channel_init, P(0), S(1, pcs_channel_config))
 VOID(pcs_channel_pass, P(0), P(1), P(2), Z(3), Z(3))
+NUMBER(pcs_channel_set_bursts, P(0), N(1))
 NUMBER(pcs_channel_slip, P(0), N(1), (int32_t)N(2))
 
 POINTER(cc_strerror, N(0))

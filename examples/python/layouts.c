@@ -111,7 +111,7 @@ __attribute__((visibility("default"))) const struct row twill_py_layouts[] = {
         FIELD(pcs_rx, deframer.counters.remote_faults) FIELD(pcs_rx, aligner.counters.alignments)
         FIELD(pcs_rx, aligner.counters.losses) FIELD(pcs_rx, aligner.counters.bad_markers)
     STRUCT(pcs_channel_config) ARRAY(pcs_channel_config, source_lane) ARRAY(pcs_channel_config, delay_bits)
-        FIELD(pcs_channel_config, bit_errors_ppb) FIELD(pcs_channel_config, seed) FIELD(pcs_channel_config, burst_ppb)
+        FIELD(pcs_channel_config, bit_errors_ppb) FIELD(pcs_channel_config, seed)
     STRUCT(pcs_channel) FIELD(pcs_channel, counters.flipped_bits)
     STRUCT(cc_path) FIELD(cc_path, line_bps) FIELD(cc_path, base_rtt_ns) FIELD(cc_path, mtu_bytes)
     STRUCT(cc_config)

@@ -57,8 +57,8 @@ static void connect_offline(struct node *node, const struct options *options, co
     attributes.qkey = (uint32_t)options->qkey;
     attributes.mtu_bytes = (uint32_t)options->mtu_bytes;
     attributes.send_psn = attributes.receive_psn = (uint32_t)options->psn;
-    attributes.migrated = options->mig_req;
-    attributes.spread_ports = false; /* the port is the user's */
+    twill_qp_set_options(&node->qp,
+                         (struct twill_qp_options){.clears_migreq = !options->mig_req, .keeps_source_port = true});
     node_connect(node, &attributes);
 }
 

@@ -22,10 +22,7 @@ static bool read_counters(struct inside_agent agent, const struct inside_port *p
     if (!port->lid || twill_mad_port_counters_build(mad, &header, &fields))
         return false;
     inside_send(agent, port->lid, mad, TIMEOUT_MS, RETRIES);
-    if (!inside_receive(agent, mad, -1) || twill_mad_port_counters_parse(&fields, mad, sizeof mad))
-        return false;
-    twill_pma_sample(sample->values, &fields);
-    return true;
+    return inside_receive(agent, mad, -1) && !twill_pma_sample(sample->values, mad, sizeof mad);
 }
 
 /* The counts since they were last cleared, judged as those of the ten minutes that are portstats.h's least. */

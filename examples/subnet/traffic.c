@@ -82,25 +82,24 @@ bool traffic_send(struct fabric *fabric, struct node *from, struct node *to, uin
 
 /* -- Shares -- */
 
-static struct twill_vlarb_config arbiter_config(const struct twill_sma *sma, uint8_t in_port, uint8_t out_port)
+static void start_arbiter(struct twill_vlarb *arbiter, const struct twill_sma *sma, uint8_t port)
 {
     struct twill_sma_arbitration tables;
-    twill_sma_query_arbitration(sma, in_port, out_port, &tables);
-    struct twill_vlarb_config config = {
-        .max_vls = tables.max_vls, .high_limit = tables.high_limit, .table_entries = tables.table_entries};
+    twill_sma_query_arbitration(sma, port, port, &tables);
+    struct twill_vlarb_config config = {.max_vls = tables.max_vls, .high_limit = tables.high_limit};
     memcpy(config.sl2vl, tables.sl2vl, sizeof config.sl2vl);
     memcpy(config.high, tables.high, sizeof config.high);
     memcpy(config.low, tables.low, sizeof config.low);
-    return config;
+    enum twill_vlarb_error error = twill_vlarb_init_capped(arbiter, config, tables.table_entries);
+    if (error)
+        cli_fail("%s", twill_vlarb_strerror(error));
 }
 
 void traffic_print_shares(const struct node *node, uint8_t port, uint32_t levels, FILE *out)
 {
     const int packets = 100000;
     struct twill_vlarb arbiter;
-    enum twill_vlarb_error error = twill_vlarb_init(&arbiter, arbiter_config(&node->sma, port, port));
-    if (error)
-        cli_fail("%s", twill_vlarb_strerror(error));
+    start_arbiter(&arbiter, &node->sma, port);
     struct twill_vlarb_lane lanes[TWILL_VLARB_VLS] = {{0, 0}};
     struct twill_vlarb_lane busy = {twill_sma_query_port(&node->sma, port).mtu_bytes, UINT32_MAX};
     for (unsigned sl = 0; sl < TWILL_VLARB_SLS; sl++)

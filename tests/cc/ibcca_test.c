@@ -59,24 +59,16 @@ Test(ibcca, a_filled_table_runs_from_the_line_to_the_least_rate)
 }
 
 /* The last four are the examples of annex A10, as study notes on it give them. */
-Test(ibcca, from_start_to_start_an_entry_includes_the_packets_own_time)
+Test(ibcca, in_infiniband_an_entry_includes_the_packets_own_time)
 {
     static const double gbps[] = {100, 100, 100, 800.0 / 9, 200.0 / 3, 50};
-    struct twill_ibcca_config config = twill_ibcca_config_scaled(100 * GBPS, 4000), gaps = config;
-    config.start_to_start = true;
+    struct twill_ibcca_config config = twill_ibcca_config_scaled(100 * GBPS, 4000);
     CHECK_EQ(twill_ibcca_table_parse(&config, "0:0,1:1,0:1,3:9,1:3,0:2"), TWILL_IBCCA_OK);
+    twill_ibcca_table_from_infiniband(&config);
     struct twill_ibcca flow = flow_of(&config);
     for (size_t i = 0; i < COUNT_OF(gbps); i++, twill_ibcca_on_becn(&flow, &config, 0)) {
         CHECK_NEAR(twill_ibcca_rate_bps(&flow, &config), gbps[i] * 1e9, 1e-9);
         CHECK_NEAR(twill_ibcca_delay_ps(&flow, &config, 1000) + 80000, 8e6 / gbps[i], 1e-9);
-    }
-    /* A filled table gives the same rates under either rule. */
-    for (uint64_t divisor = 2; divisor <= 16384; divisor *= 2) {
-        CHECK(!twill_ibcca_table_fill(&config, 128, config.line_bps / divisor + 1) &&
-              !twill_ibcca_table_fill(&gaps, 128, config.line_bps / divisor + 1));
-        flow = flow_of(&config);
-        for (int i = 0; i < 128; i++, twill_ibcca_on_becn(&flow, &config, 0))
-            CHECK_NEAR(twill_ibcca_rate_bps(&flow, &config), twill_ibcca_rate_bps(&flow, &gaps), 2e-4);
     }
 }
 

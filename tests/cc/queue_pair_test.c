@@ -103,11 +103,11 @@ static void add_flow(void)
         attributes.mtu_bytes = MTU_BYTES;
         attributes.timeout = is_lossy() ? 8 : 14; /* 1 ms, or longer than any queue */
         attributes.ack_interval_packets = 1;
-        attributes.notify_marks = true;
         CHECK(
             !twill_qp_cq_init(&end->cq, end->cq_memory, sizeof end->cq_memory, (struct twill_qp_cq_config){2 * DEPTH}));
         CHECK(!twill_qp_init(&end->qp, end->qp_memory, sizeof end->qp_memory,
                              twill_qp_config_default(TWILL_QP_RC, number, &net.regions, &end->cq, DEPTH)));
+        CHECK(!twill_qp_set_options(&end->qp, (struct twill_qp_options){.notify_marks = true}));
         CHECK(!twill_qp_connect(&end->qp, &attributes));
         CHECK(!twill_sender_init(&end->sender, twill_sender_config_smooth(&net.cc)));
         end->wake_ns = net.now_ns + rng_below(&net.rng, 300);

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Each name in a release's api.txt is there unchanged. Once this version has a folder of its own, no public name is outside
-# the lists, and no public function outside the programs.
+# Each name in a release's api.txt is there unchanged, and its structs have no new field for an initializer to miss. Once
+# this version has a folder of its own, no public name is outside the lists, and no public function outside the
+# programs.
 # Tier: quick
 # Needs: clang
 # shellcheck source=tests/support/suite.sh
@@ -19,6 +20,10 @@ sort -u "$compat"/*/api.txt >promised
 sed -E 's/^(macro \w+) = .*/&\n\1/' now | sort >kept
 comm -13 kept promised | sed 's/^/gone or changed: /' >broken
 lacks broken .
+for list in "$compat"/*/api.txt; do
+    comm -13 "$list" now | sed -nE 's/^field (\w+)\..* #[0-9]+$/struct \1/p' | sort -u | comm -12 - "$list"
+done | sed 's/$/ has a new field: add a function or another struct instead/' >grown
+lacks grown .
 
 [[ -d $compat/$(twill_release) ]] || exit 0
 comm -23 now promised | sed 's/^/in no api.txt: /' >unlisted

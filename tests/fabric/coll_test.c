@@ -16,6 +16,7 @@ enum {
 struct rank {
     struct twill_coll schedule;
     struct twill_coll_action next, transfers[MOST_TRANSFERS];
+    uint32_t channels[MOST_TRANSFERS];
     bool running;
     int transfer_count;
     uint64_t *staged[MOST_TRANSFERS];
@@ -25,7 +26,7 @@ struct rank {
 };
 
 struct run {
-    struct twill_coll_config config;
+    struct twill_coll_plan plan;
     struct rank ranks[MOST_RANKS];
     uint64_t steps, between_rails;
     double time_ns; /* under `model` */
@@ -53,7 +54,7 @@ static bool is_staged(const struct twill_coll_action *action)
 
 static void start_rank(struct run *run, uint32_t r)
 {
-    struct twill_coll_config config = run->config;
+    struct twill_coll_config config = run->plan.config;
     struct rank *rank = &run->ranks[r];
     enum twill_coll_operation op = config.operation;
     uint64_t all = config.count * config.ranks;
@@ -74,13 +75,14 @@ static void start_rank(struct run *run, uint32_t r)
     for (uint64_t i = 0; config.in_place && i < in; i++)
         rank->buffers[TWILL_COLL_OUTPUT][i + (op == TWILL_COLL_ALL_GATHER ? r * in : 0)] = mark(r, i);
     rank->heard[r] = true;
-    CHECK(!twill_coll_init(&rank->schedule, config, r));
+    CHECK(!twill_coll_init_plan(&rank->schedule, &run->plan, r, TWILL_COLL_ALL_CHANNELS));
     rank->running = twill_coll_next(&rank->schedule, &rank->next);
 }
 
 /* Does the step's copies and posts its transfers. What lands while they are in flight must be in nobody's way. */
-static void post(struct rank *rank, uint64_t step, const struct twill_coll_config *config)
+static void post(struct rank *rank, uint64_t step, const struct twill_coll_plan *plan)
 {
+    const struct twill_coll_config *config = &plan->config;
     bool is_barrier = config->operation == TWILL_COLL_BARRIER;
     struct twill_coll_action *action = &rank->next;
     for (rank->transfer_count = 0; rank->running && action->step == step;
@@ -92,8 +94,9 @@ static void post(struct rank *rank, uint64_t step, const struct twill_coll_confi
             memcpy(at(rank, action->target, action->count), at(rank, action->source, action->count), 8 * action->count);
         } else {
             CHECK(rank->transfer_count <
-                  (twill_coll_channels(*config) > 1 ? MOST_TRANSFERS : TWILL_COLL_MAX_TRANSFERS));
+                  (twill_coll_plan_channels(plan) > 1 ? MOST_TRANSFERS : TWILL_COLL_MAX_TRANSFERS));
             rank->staged[rank->transfer_count] = NULL;
+            rank->channels[rank->transfer_count] = twill_coll_current_channel(&rank->schedule);
             rank->transfers[rank->transfer_count++] = *action;
         }
     }
@@ -118,17 +121,17 @@ static void post(struct rank *rank, uint64_t step, const struct twill_coll_confi
  */
 static void deliver(struct run *run, uint32_t from, const struct twill_coll_action *send, const bool *heard)
 {
-    CHECK(send->peer < run->config.ranks && send->peer != from);
+    CHECK(send->peer < run->plan.config.ranks && send->peer != from);
     struct rank *to = &run->ranks[send->peer];
     int i = 0;
     while (i < to->transfer_count &&
            (to->transfers[i].kind == TWILL_COLL_SEND || to->transfers[i].peer != from || to->staged[i]))
         i++;
-    CHECK(i < to->transfer_count && to->transfers[i].count == send->count && to->transfers[i].channel == send->channel);
-    CHECK(send->peer_member == twill_coll_member(&run->config, send->peer));
+    CHECK(i < to->transfer_count && to->transfers[i].count == send->count);
+    CHECK_EQ(to->channels[i], run->ranks[from].channels[send - run->ranks[from].transfers]);
     to->staged[i] =
         memcpy(malloc(8 * send->count + 1), at(&run->ranks[from], send->source, send->count), 8 * send->count);
-    for (uint32_t r = 0; !send->count && r < run->config.ranks; r++)
+    for (uint32_t r = 0; !send->count && r < run->plan.config.ranks; r++)
         to->heard[r] |= heard[r];
 }
 
@@ -137,7 +140,7 @@ static int with_switch(const struct rank *rank, enum twill_coll_kind kind)
     int found = -1;
     for (int i = 0; i < rank->transfer_count; i++) {
         if (rank->transfers[i].peer == TWILL_COLL_SWITCH && rank->transfers[i].kind == kind) {
-            CHECK(found < 0 && rank->transfers[i].peer_member == TWILL_COLL_SWITCH);
+            CHECK(found < 0);
             found = i;
         }
     }
@@ -149,7 +152,8 @@ static void deliver_through_switch(struct run *run, uint32_t r)
 {
     int receive = with_switch(&run->ranks[r], TWILL_COLL_RECEIVE);
     uint64_t count = run->ranks[r].transfers[receive].count, *sum = run->ranks[r].staged[receive] = calloc(count, 8);
-    for (uint32_t trees = twill_coll_trees(run->config), from = r % trees; from < run->config.ranks; from += trees) {
+    for (uint32_t trees = twill_coll_plan_trees(&run->plan), from = r % trees; from < run->plan.config.ranks;
+         from += trees) {
         struct rank *sender = &run->ranks[from];
         const struct twill_coll_action *send = &sender->transfers[with_switch(sender, TWILL_COLL_SEND)];
         CHECK(send->count == count);
@@ -167,12 +171,12 @@ static double step_ns(bool crosses, uint64_t count)
 static void transfer(struct run *run)
 {
     static bool heard_before[MOST_RANKS][MOST_RANKS];
-    uint32_t g = run->config.domain_ranks ? run->config.domain_ranks : 1;
+    uint32_t g = run->plan.config.domain_ranks ? run->plan.config.domain_ranks : 1;
     uint64_t busiest = 0, most_reduced = 0, busiest_of_tier[2] = {0};
     bool crosses = false, any = false;
-    for (uint32_t r = 0; r < run->config.ranks && run->config.operation == TWILL_COLL_BARRIER; r++)
+    for (uint32_t r = 0; r < run->plan.config.ranks && run->plan.config.operation == TWILL_COLL_BARRIER; r++)
         memcpy(heard_before[r], run->ranks[r].heard, MOST_RANKS);
-    for (uint32_t r = 0; r < run->config.ranks; r++) {
+    for (uint32_t r = 0; r < run->plan.config.ranks; r++) {
         struct rank *rank = &run->ranks[r];
         uint64_t load[2] = {0}, load_of_tier[2] = {0}, reduced = 0;
         for (const struct twill_coll_action *t = rank->transfers; t < rank->transfers + rank->transfer_count; t++) {
@@ -201,7 +205,7 @@ static void transfer(struct run *run)
     }
     run->steps += any;
     run->time_ns += (double)most_reduced * 32e9 / (double)model.reduce_bps;
-    if (any && run->config.rails)
+    if (any && run->plan.rails)
         run->time_ns += fmax(step_ns(false, busiest_of_tier[0]), crosses ? step_ns(true, busiest_of_tier[1]) : 0);
     else if (any)
         run->time_ns += step_ns(crosses, busiest);
@@ -223,7 +227,7 @@ static void land(struct rank *rank)
 
 static void check_result(struct run *run, uint32_t r, const uint64_t *sums)
 {
-    struct twill_coll_config config = run->config;
+    struct twill_coll_config config = run->plan.config;
     const uint64_t *out = run->ranks[r].buffers[TWILL_COLL_OUTPUT], count = config.count;
     for (uint64_t i = 0; i < count; i++) {
         switch (config.operation) {
@@ -243,16 +247,17 @@ static void check_result(struct run *run, uint32_t r, const uint64_t *sums)
         CHECK(run->ranks[r].heard[from]);
 }
 
-static const struct run *execute(struct twill_coll_config config)
+static const struct run *execute_plan(struct twill_coll_plan plan)
 {
     static struct run run;
-    run.config = config, run.steps = run.between_rails = 0, run.time_ns = 0;
+    const struct twill_coll_config config = plan.config;
+    run.plan = plan, run.steps = run.between_rails = 0, run.time_ns = 0;
     for (uint32_t r = 0; r < config.ranks; r++)
         start_rank(&run, r);
     for (uint64_t step = 0, running = 1; running; step++) {
         running = 0;
         for (uint32_t r = 0; r < config.ranks; r++) {
-            post(&run.ranks[r], step, &config);
+            post(&run.ranks[r], step, &plan);
             running += run.ranks[r].running;
         }
         transfer(&run);
@@ -271,6 +276,11 @@ static const struct run *execute(struct twill_coll_config config)
     }
     free(sums);
     return &run;
+}
+
+static const struct run *execute(struct twill_coll_config config)
+{
+    return execute_plan((struct twill_coll_plan){.config = config});
 }
 
 static int for_each_schedule(void (*visit)(struct twill_coll_config))
@@ -322,10 +332,10 @@ static void run_on_rails(struct twill_coll_config config)
         config.piece_count = rng_below(&rng, 5) ? 1 + config.count / (1 + rng_below(&rng, 6)) : 0;
         config.in_place = rng_below(&rng, 2);
         config.root = rng_below(&rng, config.ranks);
-        config.rails = i % 8 != 0;
-        config.channels = i % 4 ? 0 : rng_below(&rng, 13);
-        config.group = (struct twill_coll_group){i % 5 ? 0 : rng_below(&rng, 9), i % 5 ? 0 : rng_below(&rng, 5), NULL};
-        execute(config);
+        struct twill_coll_plan plan = {config, .rails = i % 8 != 0};
+        plan.channels = i % 4 ? 0 : rng_below(&rng, 13);
+        plan.group = (struct twill_coll_group){i % 5 ? 0 : rng_below(&rng, 9), i % 5 ? 0 : rng_below(&rng, 5), NULL};
+        execute_plan(plan);
     }
 }
 
@@ -404,18 +414,18 @@ static void compare_cost(struct twill_coll_config config)
 
 Test(coll, the_cost_is_that_of_the_schedule) { for_each_schedule(compare_cost); }
 
-static struct twill_coll_config on_rails(unsigned operation, unsigned algorithm, uint32_t ranks, uint32_t g,
-                                         uint64_t count)
+static struct twill_coll_plan on_rails(unsigned operation, unsigned algorithm, uint32_t ranks, uint32_t g,
+                                       uint64_t count)
 {
-    return (struct twill_coll_config){operation, algorithm, ranks, .count = count, .domain_ranks = g, .rails = true};
+    return (struct twill_coll_plan){{operation, algorithm, ranks, .count = count, .domain_ranks = g}, .rails = true};
 }
 
 Test(coll, each_nic_carries_one_ring_along_its_own_rail)
 {
     for (uint32_t g = 2; g <= 8; g++) {
         for (uint32_t m = 2, n = 2 * g; m <= 7; m++, n += g) {
-            const struct run *run = execute(on_rails(TWILL_COLL_ALL_REDUCE, TWILL_COLL_RING, n, g, n * g));
-            CHECK_EQ(twill_coll_channels(run->config), g);
+            const struct run *run = execute_plan(on_rails(TWILL_COLL_ALL_REDUCE, TWILL_COLL_RING, n, g, n * g));
+            CHECK_EQ(twill_coll_plan_channels(&run->plan), g);
             CHECK(!run->between_rails || (g == 2 && m % 2)); /* there is no third rail to close the ring on */
             for (uint32_t r = 0; r < n; r++)
                 CHECK(run->ranks[r].sent_across == 2 * (n - 1) && run->ranks[r].sent == 2 * (n - 1) * g);
@@ -425,17 +435,17 @@ Test(coll, each_nic_carries_one_ring_along_its_own_rail)
 
 Test(coll, each_rail_reduces_one_slice)
 {
-    struct twill_coll_config config = on_rails(TWILL_COLL_ALL_REDUCE, TWILL_COLL_IN_NETWORK, 32, 8, 5600);
-    for (config.piece_count = 0; config.piece_count <= 1120; config.piece_count += 560) {
-        const struct run *run = execute(config);
+    struct twill_coll_plan plan = on_rails(TWILL_COLL_ALL_REDUCE, TWILL_COLL_IN_NETWORK, 32, 8, 5600);
+    for (plan.config.piece_count = 0; plan.config.piece_count <= 1120; plan.config.piece_count += 560) {
+        const struct run *run = execute_plan(plan);
         for (uint32_t r = 0; r < 32; r++)
             CHECK(run->ranks[r].sent_across == 700 && run->ranks[r].sent == 700 + 2 * 4900);
     }
-    CHECK_EQ(twill_coll_trees(config), 8);
-    config.ranks = 30;
-    CHECK_EQ(twill_coll_trees(config), 1);
-    config.algorithm = TWILL_COLL_RING;
-    CHECK_EQ(twill_coll_trees(config), 0);
+    CHECK_EQ(twill_coll_plan_trees(&plan), 8);
+    plan.config.ranks = 30;
+    CHECK_EQ(twill_coll_plan_trees(&plan), 1);
+    plan.config.algorithm = TWILL_COLL_RING;
+    CHECK_EQ(twill_coll_plan_trees(&plan), 0);
 }
 
 static void compare_cost_on_rails(struct twill_coll_config config)
@@ -446,13 +456,13 @@ static void compare_cost_on_rails(struct twill_coll_config config)
     if (config.algorithm == TWILL_COLL_DOUBLE_TREE || config.algorithm > TWILL_COLL_IN_NETWORK)
         return;
     for (size_t i = 0; i < (doubles ? 3 : 3 * COUNT_OF(shapes)); i++) {
-        config = on_rails(config.operation, config.algorithm, shapes[i / 3][0], shapes[i / 3][1],
-                          config.operation >= TWILL_COLL_REDUCE_SCATTER ? 2400 : 40001);
-        config.piece_count = rooted ? 50 : i % 3 == 2 ? 6000 : i % 3 * 25000;
-        double ratio = (double)twill_coll_cost_ns(config, model) / execute(config)->time_ns;
+        struct twill_coll_plan plan = on_rails(config.operation, config.algorithm, shapes[i / 3][0], shapes[i / 3][1],
+                                               config.operation >= TWILL_COLL_REDUCE_SCATTER ? 2400 : 40001);
+        plan.config.piece_count = rooted ? 50 : i % 3 == 2 ? 6000 : i % 3 * 25000;
+        double ratio = (double)twill_coll_plan_cost_ns(&plan, model) / execute_plan(plan)->time_ns;
         CHECKF(fabs(ratio - 1) < (rooted ? 0.05 : 0.005), "%s by %s on %u: %g",
-               twill_coll_operation_name(config.operation), twill_coll_algorithm_name(config.algorithm), config.ranks,
-               ratio);
+               twill_coll_operation_name(plan.config.operation), twill_coll_algorithm_name(plan.config.algorithm),
+               plan.config.ranks, ratio);
     }
 }
 
@@ -464,22 +474,23 @@ Test(coll, the_choice_uses_every_rail)
     struct twill_coll_model fabric = {4, 2000, 400000000000, 500, 2960000000000, true, 0};
     const double limits[] = {[TWILL_COLL_RING] = 400, [TWILL_COLL_TWO_TIER] = 409.6, [TWILL_COLL_IN_NETWORK] = 409.6};
     for (unsigned algorithm = 0; algorithm < COUNT_OF(limits); algorithm++) {
-        struct twill_coll_config config = on_rails(TWILL_COLL_ALL_REDUCE, algorithm, 32, 8, 1ull << 31);
-        CHECK(!twill_coll_choose_pieces(&config, fabric) && config.algorithm == algorithm);
-        double share = (double)twill_coll_busbw_bps(config, 4, twill_coll_cost_ns(config, fabric)) / 8e9;
+        struct twill_coll_plan plan = on_rails(TWILL_COLL_ALL_REDUCE, algorithm, 32, 8, 1ull << 31);
+        CHECK(!twill_coll_plan_choose_pieces(&plan, fabric) && plan.config.algorithm == algorithm);
+        double share = (double)twill_coll_busbw_bps(plan.config, 4, twill_coll_plan_cost_ns(&plan, fabric)) / 8e9;
         CHECKF(!limits[algorithm] || (share < limits[algorithm] && share > 0.97 * limits[algorithm]), "%g", share);
     }
-    struct twill_coll_config config = on_rails(TWILL_COLL_ALL_REDUCE, 0, 1024, 8, 1 << 28);
-    CHECK(!twill_coll_choose(&config, fabric) && config.algorithm == TWILL_COLL_IN_NETWORK && config.piece_count);
+    struct twill_coll_plan plan = on_rails(TWILL_COLL_ALL_REDUCE, 0, 1024, 8, 1 << 28);
+    CHECK(!twill_coll_plan_choose(&plan, fabric) && plan.config.algorithm == TWILL_COLL_IN_NETWORK &&
+          plan.config.piece_count);
     fabric.in_network = false;
-    config.count /= 16;
-    CHECK(!twill_coll_choose(&config, fabric) && config.algorithm == TWILL_COLL_HALVING_DOUBLING);
-    config.count *= 16;
-    CHECK(!twill_coll_choose(&config, fabric) && config.algorithm == TWILL_COLL_TWO_TIER);
-    config.channels = TWILL_COLL_MAX_CHANNELS + 1;
-    CHECK(twill_coll_choose(&config, fabric) == TWILL_COLL_ERR_DOMAIN && !twill_coll_channels(config));
-    config.channels = 0;
-    CHECK_EQ(twill_coll_choose_pieces(&config, (struct twill_coll_model){0}), TWILL_COLL_ERR_MODEL);
+    plan.config.count /= 16;
+    CHECK(!twill_coll_plan_choose(&plan, fabric) && plan.config.algorithm == TWILL_COLL_HALVING_DOUBLING);
+    plan.config.count *= 16;
+    CHECK(!twill_coll_plan_choose(&plan, fabric) && plan.config.algorithm == TWILL_COLL_TWO_TIER);
+    plan.channels = TWILL_COLL_MAX_CHANNELS + 1;
+    CHECK(twill_coll_plan_choose(&plan, fabric) == TWILL_COLL_ERR_DOMAIN && !twill_coll_plan_channels(&plan));
+    plan.channels = 0;
+    CHECK_EQ(twill_coll_plan_choose_pieces(&plan, (struct twill_coll_model){0}), TWILL_COLL_ERR_MODEL);
 }
 
 /* Notes the channel that touches each element: there must be only one. */
@@ -491,17 +502,17 @@ static void claim(uint8_t owners[BUFFERS][200], struct twill_coll_place place, u
 
 static void walk_channels_apart(struct twill_coll_config config)
 {
-    config = on_rails(config.operation, config.algorithm, 12, 4, 15);
-    config.root = 5;
-    for (uint32_t i = 0, channels = twill_coll_channels(config); i < 2 * config.ranks; i++) {
+    struct twill_coll_plan plan = on_rails(config.operation, config.algorithm, 12, 4, 15);
+    plan.config.root = 5;
+    for (uint32_t i = 0, channels = twill_coll_plan_channels(&plan); i < 2 * plan.config.ranks; i++) {
         uint8_t owners[BUFFERS][200] = {0};
         struct twill_coll together, alone;
         struct twill_coll_action a, b;
         uint64_t copied = 0;
-        config.in_place = i % 2;
+        plan.config.in_place = i % 2;
         for (uint32_t channel = 0; channel < channels && channels > 1; channel++) {
-            CHECK(!twill_coll_init(&together, config, i / 2) &&
-                  !twill_coll_init_channel(&alone, config, i / 2, channel));
+            CHECK(!twill_coll_init_plan(&together, &plan, i / 2, TWILL_COLL_ALL_CHANNELS) &&
+                  !twill_coll_init_plan(&alone, &plan, i / 2, channel));
             while (twill_coll_next(&alone, &a)) {
                 claim(owners, a.source, a.count, channel);
                 claim(owners, a.target, a.count, channel);
@@ -510,16 +521,18 @@ static void walk_channels_apart(struct twill_coll_config config)
                     continue;
                 do
                     CHECK(twill_coll_next(&together, &b));
-                while (b.channel != channel || b.kind == TWILL_COLL_COPY);
+                while (twill_coll_current_channel(&together) != channel || b.kind == TWILL_COLL_COPY);
                 CHECK(a.step == b.step && a.kind == b.kind && a.peer == b.peer && a.count == b.count &&
-                      a.channel == channel && a.source.offset == b.source.offset && a.target.offset == b.target.offset);
+                      twill_coll_current_channel(&alone) == channel && a.source.offset == b.source.offset &&
+                      a.target.offset == b.target.offset);
             }
             while (twill_coll_next(&together, &b))
-                CHECK(b.channel != channel);
+                CHECK(twill_coll_current_channel(&together) != channel);
         }
-        CHECK(!twill_coll_init(&together, config, i / 2) && twill_coll_next(&together, &b));
+        CHECK(!twill_coll_init_plan(&together, &plan, i / 2, TWILL_COLL_ALL_CHANNELS) &&
+              twill_coll_next(&together, &b));
         CHECK(channels == 1 || copied == (b.kind == TWILL_COLL_COPY ? b.count : 0));
-        CHECK_EQ(twill_coll_init_channel(&alone, config, 0, channels), TWILL_COLL_ERR_RANK);
+        CHECK_EQ(twill_coll_init_plan(&alone, &plan, 0, channels), TWILL_COLL_ERR_RANK);
     }
 }
 
@@ -527,12 +540,12 @@ Test(coll, channels_are_independent) { for_each_schedule(walk_channels_apart); }
 
 static uint32_t rails_of(uint32_t ranks, struct twill_coll_group group)
 {
-    struct twill_coll_config config = on_rails(TWILL_COLL_ALL_REDUCE, TWILL_COLL_RING, ranks, 8, 100);
-    config.group = group;
+    struct twill_coll_plan plan = on_rails(TWILL_COLL_ALL_REDUCE, TWILL_COLL_RING, ranks, 8, 100);
+    plan.group = group;
     for (uint32_t rank = 0; rank < ranks; rank++)
-        CHECK_EQ(twill_coll_rank_of(&config, twill_coll_member(&config, rank)), rank);
-    CHECK_EQ(twill_coll_rank_of(&config, 1000), ranks);
-    return twill_coll_channels(config);
+        CHECK_EQ(twill_coll_plan_rank(&plan, twill_coll_plan_member(&plan, rank)), rank);
+    CHECK_EQ(twill_coll_plan_rank(&plan, 1000), ranks);
+    return twill_coll_plan_channels(&plan);
 }
 
 Test(coll, a_group_has_the_domains_of_its_members)
@@ -549,14 +562,15 @@ Test(coll, a_group_has_the_domains_of_its_members)
     CHECK_EQ(rails_of(6, GROUP(.list = (const uint32_t[]){41, 46, 1, 6, 17, 22})), 2);
     CHECK_EQ(rails_of(4, GROUP(.list = (const uint32_t[]){0, 8, 1, 9})), 1);
 
-    struct twill_coll_config config = {.ranks = 4, .count = 1000, .domain_ranks = 8, .group = {11, 2, NULL}};
-    CHECK(twill_coll_member(&config, 2) == 15 && twill_coll_rank_of(&config, 12) == 4 &&
-          twill_coll_rank_of(&config, 9) == 4);
-    uint64_t across_ns = twill_coll_cost_ns(config, model);
-    config.group.first = 9;
-    CHECK(across_ns == 6 * (2000 + 80) + 12 && twill_coll_cost_ns(config, model) == 6 * (500 + 8) + 12);
-    config.group.first = TWILL_COLL_SWITCH - 6;
-    CHECK_EQ(twill_coll_config_check(&config), TWILL_COLL_ERR_RANKS);
+    struct twill_coll_plan plan = {{.ranks = 4, .count = 1000, .domain_ranks = 8}, .group = {11, 2, NULL}};
+    CHECK(twill_coll_plan_member(&plan, 2) == 15 && twill_coll_plan_rank(&plan, 12) == 4 &&
+          twill_coll_plan_rank(&plan, 9) == 4);
+    uint64_t across_ns = twill_coll_plan_cost_ns(&plan, model);
+    plan.group.first = 9;
+    CHECK(across_ns == 6 * (2000 + 80) + 12 && twill_coll_plan_cost_ns(&plan, model) == 6 * (500 + 8) + 12);
+    plan.group.first = TWILL_COLL_SWITCH - 6;
+    CHECK_EQ(twill_coll_plan_choose(&plan, model), TWILL_COLL_ERR_RANKS);
+    CHECK_EQ(twill_coll_plan_member(&plan, TWILL_COLL_SWITCH), TWILL_COLL_SWITCH);
 }
 
 static struct twill_coll_config chosen(unsigned operation, uint32_t ranks, uint64_t count, uint32_t domain,

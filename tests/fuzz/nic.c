@@ -186,7 +186,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     window_bytes = 64 * byte();
     uint32_t turn_bytes = 64 * byte(), kinds = byte();
     OPEN(.capacity = 8, .max_attachments = 3, .turn_bytes = turn_bytes, .window_bytes = window_bytes);
-    a.config.reports_congestion = a.attributes.checks_late = b.attributes.notify_marks = true;
+    a.config.reports_congestion = a.options.checks_late = b.options.notify_marks = true;
     group_route = a.route;
     memcpy(group_route.destination_gid, group, 16);
     sides[0] = (struct side){.port = &a};

@@ -161,8 +161,8 @@ static void set_up(struct end *end)
     for (int type = TWILL_MR_WINDOW_1; type <= TWILL_MR_WINDOW_2; type++)
         CHECK(!twill_mr_add_window(&end->regions, &windows[end == &b][type - 1], PD, type));
     uint32_t bits = byte();
-    end->attributes.checks_late = bits & 64;
-    end->attributes.notify_marks = bits & 128;
+    end->options.checks_late = bits & 64;
+    end->options.notify_marks = bits & 128;
     end->attributes.route.traffic_class = bits & 128 ? TWILL_PACKET_ECN_CE : 0;
     end->config.signal_all = true;
     end->config.responder_resources = 4 >> bits % 4;

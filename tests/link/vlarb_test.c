@@ -214,12 +214,12 @@ Test(vlarb, lanes_follow_max_op_vls_and_not_qos_max_vls)
 }
 
 /* How many of 840 small packets lane 1 and the last lane send, while all but lane 0 are busy. */
-static void check_first_and_last(struct twill_vlarb_config config, int first, int last)
+static void check_first_and_last(struct twill_vlarb_config config, unsigned table_entries, int first, int last)
 {
     struct twill_vlarb arbiter;
     struct twill_vlarb_lane lanes[TWILL_VLARB_VLS] = {{0}};
     int sent[TWILL_VLARB_VLS] = {0};
-    CHECK(!twill_vlarb_init(&arbiter, config));
+    CHECK(!twill_vlarb_init_capped(&arbiter, config, table_entries));
     for (unsigned vl = 1; vl < config.max_vls; vl++)
         lanes[vl] = (struct twill_vlarb_lane){256, 4};
     for (int i = 0; i < 840; i++)
@@ -234,16 +234,14 @@ Test(vlarb, the_default_tables_give_equal_shares_and_a_port_cuts_a_long_table)
     struct twill_vlarb_config config = twill_vlarb_config_opensm();
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         config.max_vls = counts[i];
-        check_first_and_last(config, 840 / (counts[i] - 1), 840 / (counts[i] - 1));
+        check_first_and_last(config, 0, 840 / (counts[i] - 1), 840 / (counts[i] - 1));
     }
     config.max_vls = 8;
-    config.table_entries = 16; /* entries 9 to 14 fold onto lanes 1 to 6: two shares in 13, and one for lane 7 */
-    check_first_and_last(config, 130, 65);
+    /* Entries 9 to 14 fold onto lanes 1 to 6: two shares in 13, and one for lane 7 */
+    check_first_and_last(config, 16, 130, 65);
     config.high[4] = (struct twill_vlarb_entry){7, 255};
-    config.table_entries = 4;
-    check_first_and_last(config, 280, 0);
-    config.table_entries = 65;
-    CHECK_EQ(twill_vlarb_init(&(struct twill_vlarb){0}, config), TWILL_VLARB_ERR_TOO_MANY);
+    check_first_and_last(config, 4, 280, 0);
+    CHECK_EQ(twill_vlarb_init_capped(&(struct twill_vlarb){0}, config, 65), TWILL_VLARB_ERR_TOO_MANY);
 }
 
 static bool same(struct twill_vlarb_config a, struct twill_vlarb_config b) { return !memcmp(&a, &b, sizeof a); }

@@ -144,12 +144,12 @@ static struct twill_pcs_channel_config tangled_cable(const struct twill_pcs_conf
 
 static bool is_200g_a_lane(const struct twill_pcs_config *config)
 {
-    return config->physical_lanes == twill_pcs_geometry_of(config->rate)->physical_lanes_of_200g;
+    return config->physical_lanes == twill_pcs_lanes_of_200g(config->rate);
 }
 
 static struct twill_pcs_config on_200g_lanes(enum twill_pcs_rate rate, uint32_t period)
 {
-    return config_of(rate, twill_pcs_geometry_of(rate)->physical_lanes_of_200g, period);
+    return config_of(rate, twill_pcs_lanes_of_200g(rate), period);
 }
 
 Test(receiver, undoes_swaps_offsets_and_skew_at_every_rate_and_width)
@@ -295,8 +295,7 @@ Test(lanes_of_200g, regain_lock_after_a_slip_at_any_time)
 Test(lanes_of_200g, share_a_burst_among_four_codewords)
 {
     for (enum twill_pcs_rate rate = TWILL_PCS_200G; rate <= TWILL_PCS_1600G; rate++) {
-        plug_in(on_200g_lanes(rate, 64),
-                twill_pcs_channel_config_straight(twill_pcs_geometry_of(rate)->physical_lanes_of_200g));
+        plug_in(on_200g_lanes(rate, 64), twill_pcs_channel_config_straight(twill_pcs_lanes_of_200g(rate)));
         run(70);
         for (size_t first = 0; first < 200; first += 25) {
             send_step();
@@ -575,8 +574,7 @@ Test(channel, bursts_have_one_wrong_bit_in_each_symbol_and_a_geometric_length)
     static uint8_t zeros[BYTES], out[BYTES], again[BYTES];
     struct twill_pcs_channel_config cable = twill_pcs_channel_config_straight(1);
     cable.bit_errors_ppb = 1000000;
-    cable.burst_ppb = 750000000;
-    CHECK(!twill_pcs_channel_init(&rig.channel, cable));
+    CHECK(!twill_pcs_channel_init(&rig.channel, cable) && !twill_pcs_channel_set_bursts(&rig.channel, 750000000));
     twill_pcs_channel_pass(&rig.channel, out, zeros, BYTES, BYTES);
     double bursts = 0, lone = 0, by_bit[4] = {0};
     for (size_t symbol = 0, length = 0; symbol < 4 * (size_t)BYTES; symbol++) {
@@ -590,12 +588,11 @@ Test(channel, bursts_have_one_wrong_bit_in_each_symbol_and_a_geometric_length)
     CHECK(!by_bit[3] && wrong == rig.channel.counters.flipped_bits && fabs(by_bit[1] / wrong - 0.5) < 0.02);
     CHECK(fabs(bursts - 7940) < 350 && fabs(wrong / bursts - 4) < 0.15 && fabs(lone / bursts - 0.25) < 0.02);
 
-    CHECK(!twill_pcs_channel_init(&rig.channel, cable));
+    CHECK(!twill_pcs_channel_init(&rig.channel, cable) && !twill_pcs_channel_set_bursts(&rig.channel, 750000000));
     for (size_t at = 0; at < BYTES; at += 5)
         twill_pcs_channel_pass(&rig.channel, again + at, zeros, BYTES, 5);
     CHECK(!memcmp(out, again, sizeof out));
-    cable.burst_ppb = 990000001;
-    CHECK_EQ(twill_pcs_channel_init(&rig.channel, cable), TWILL_PCS_ERR_ERROR_RATE);
+    CHECK_EQ(twill_pcs_channel_set_bursts(&rig.channel, 990000001), TWILL_PCS_ERR_ERROR_RATE);
 }
 
 Test(channel, delays_exactly_and_errs_at_its_rate_however_it_is_cut)

@@ -70,8 +70,6 @@ static const struct twill_mad_port_counters basic = {
     .xmit_packets = 0x20212223,
     .rcv_packets = 0x24252627,
     .xmit_wait_ticks = 0x28292a2b,
-    .qp1_dropped = 0x1415,
-    .counter_select2 = 0x12,
 };
 static const struct twill_mad_port_counters extended = {
     .port_select = 0x01,
@@ -97,13 +95,13 @@ static const struct twill_mad_port_counters extended = {
     .excessive_buffer_overruns = 0x98999a9b9c9d9e9f,
     .vl15_dropped = 0xa0a1a2a3a4a5a6a7,
     .xmit_wait_ticks = 0xa8a9aaabacadaeaf,
-    .qp1_dropped = 0xb0b1b2b3b4b5b6b7,
-    .counter_select2 = 0x04050607,
 };
 
 static bool is_used(uint16_t attribute, size_t offset)
 {
-    return offset >= 1 && offset < (attribute == TWILL_MAD_PORT_COUNTERS ? 44 : 184);
+    if (attribute == TWILL_MAD_PORT_COUNTERS) /* CounterSelect2 and QP1Dropped are pma.h's */
+        return offset >= 1 && offset < 44 && offset != 18 && offset / 2 != 10;
+    return offset >= 1 && offset < 176 && offset / 4 != 1;
 }
 
 static void check_layout(uint16_t attribute, const struct twill_mad_port_counters *counters)

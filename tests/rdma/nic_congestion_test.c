@@ -97,7 +97,7 @@ static void run(const char *controller, uint64_t most_queue_bytes)
     struct rng rng = {5};
     CHECK(!twill_cc_config_init(&cc, controller, path));
     OPEN(.window_bytes = 4 << 20);
-    a.config.reports_congestion = b.attributes.notify_marks = true;
+    a.config.reports_congestion = b.options.notify_marks = true;
     a.attributes.ack_interval_packets = 1;
     a.attributes.route.framing = b.attributes.route.framing = TWILL_PACKET_ROCE_V2_IPV6; /* no checksum to mend */
     a.attributes.route.traffic_class = TWILL_PACKET_ECN_ECT0;

@@ -34,6 +34,7 @@ struct port {
     /* For the queue pairs that are made next. */
     struct twill_nic_qp_config config;
     struct twill_qp_attributes attributes;
+    struct twill_qp_options options;
 };
 
 struct connection {
@@ -88,6 +89,7 @@ RIG void open_port(struct port *port, struct twill_nic_config config, uint32_t c
         .receive_cq = port->cq,
         .context = port};
     port->attributes = twill_qp_attributes_default(&port->route, 0);
+    port->options = (struct twill_qp_options){0};
     port->attributes.qkey = QKEY;
     port->attributes.initiator_depth = 4;
     port->attributes.send_psn = port->attributes.receive_psn = 0xfffffe;
@@ -119,6 +121,7 @@ RIG struct twill_nic_qp *add(struct port *port, enum twill_qp_type type)
 {
     struct twill_nic_qp *pair = block(sizeof *pair);
     CHECK(!try_add(port, pair, type, twill_nic_unused_number(&port->nic)));
+    CHECK(!twill_qp_set_options(&pair->qp, port->options));
     return pair;
 }
 

@@ -275,7 +275,7 @@ Test(nic_schedule, a_burst_fits_the_window_and_all_arrives_with_no_resend)
             uint32_t burst = 0;
             for (struct frame *frame; (frame = take(&a)) != NULL;) {
                 burst += frame->packet.payload_bytes + overhead;
-                CHECK_EQ(give(&b, frame).verdict, TWILL_NIC_ACCEPTED);
+                CHECK_EQ(give(&b, frame).verdict, TWILL_NIC_PACKET_ACCEPTED);
             }
             CHECKF(burst < window + 2 * (MTU + overhead), "%u in a window of %u", burst, window);
         } while (carry(&b) > 0);

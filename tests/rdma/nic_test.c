@@ -123,12 +123,12 @@ Test(nic, each_packet_reaches_its_own_pair)
         struct frame *frame = take(&a);
         struct twill_nic_arrival arrival = give(&b, frame);
         struct twill_qp_completion done;
-        CHECK(arrival.verdict == TWILL_NIC_ACCEPTED && arrival.pair == all[i].b);
+        CHECK(arrival.verdict == TWILL_NIC_PACKET_ACCEPTED && arrival.pair == all[i].b);
         CHECK(twill_qp_cq_poll(&b.cq->cq, &done, 1) == 1 && done.work_id == i);
         CHECK_EQ(b.buffer[64 * i + done.bytes - 1], i);
         bytes += frame->bytes;
     }
-    CHECK(a.nic.counters.sent == 256 && b.nic.counters.received[TWILL_NIC_ACCEPTED] == 256);
+    CHECK(a.nic.counters.sent == 256 && b.nic.counters.received[TWILL_NIC_PACKET_ACCEPTED] == 256);
     CHECK(a.nic.counters.sent_bytes == bytes && b.nic.counters.received_bytes == bytes);
     exchange();
     CHECK_EQ(reap(a.cq, TWILL_QP_SUCCESS), 256);
@@ -142,7 +142,7 @@ static void expect_verdict(struct port *port, const struct frame *frame, enum tw
     struct twill_nic_arrival arrival = give(port, frame);
     CHECKF(arrival.verdict == verdict, "\"%s\", not \"%s\"", twill_nic_verdict_text(arrival.verdict),
            twill_nic_verdict_text(verdict));
-    CHECK((arrival.pair != NULL) == (verdict == TWILL_NIC_ACCEPTED || verdict == TWILL_NIC_REFUSED));
+    CHECK((arrival.pair != NULL) == (verdict == TWILL_NIC_PACKET_ACCEPTED || verdict == TWILL_NIC_PACKET_REFUSED));
     CHECK(memcmp(&wanted, &port->nic.counters, sizeof wanted) == 0);
 }
 
@@ -152,33 +152,33 @@ Test(nic, strays_are_counted_and_harm_no_connection)
     struct connection live = join(TWILL_QP_RC);
     POST(live.a, .bytes = 2 * MTU);
     struct frame first = *take(&a), last = *take(&a), bad = last;
-    expect_verdict(&b, &first, TWILL_NIC_ACCEPTED);
+    expect_verdict(&b, &first, TWILL_NIC_PACKET_ACCEPTED);
 
     for (bad.bytes = 42 + 12; bad.bytes < last.bytes; bad.bytes++)
-        expect_verdict(&b, &bad, TWILL_NIC_MALFORMED);
+        expect_verdict(&b, &bad, TWILL_NIC_PACKET_MALFORMED);
     bad.data[100] ^= 1;
-    expect_verdict(&b, &bad, TWILL_NIC_BAD_CRC);
+    expect_verdict(&b, &bad, TWILL_NIC_PACKET_BAD_CRC);
     bad = last;
     bad.data[42 + 6] ^= 1; /* the number, which is not to be believed now */
-    expect_verdict(&b, &bad, TWILL_NIC_BAD_CRC);
+    expect_verdict(&b, &bad, TWILL_NIC_PACKET_BAD_CRC);
     bad = last;
     bad.data[42] = 0x1f; /* nor is an unknown opcode */
-    expect_verdict(&b, &bad, TWILL_NIC_BAD_CRC);
+    expect_verdict(&b, &bad, TWILL_NIC_PACKET_BAD_CRC);
     bad = last;
     bad.data[13] = 0x06; /* ARP */
-    expect_verdict(&b, &bad, TWILL_NIC_NOT_RDMA);
+    expect_verdict(&b, &bad, TWILL_NIC_PACKET_NOT_RDMA);
 
     struct twill_packet_transport transport = last.packet.transport;
     struct twill_packet_route stranger = twill_packet_route_ipv4(0xc0000209, 0xc0000202);
-    expect_verdict(&b, craft(&stranger, 0, transport), TWILL_NIC_REFUSED);
+    expect_verdict(&b, craft(&stranger, 0, transport), TWILL_NIC_PACKET_REFUSED);
     CHECK_EQ(give(&b, craft(&stranger, 0, transport)).reason, TWILL_QP_PACKET_WRONG_ADDRESS);
     transport.dest_qp = 99;
-    expect_verdict(&b, craft(&a.route, 0, transport), TWILL_NIC_UNKNOWN_QP);
+    expect_verdict(&b, craft(&a.route, 0, transport), TWILL_NIC_PACKET_UNKNOWN_QP);
     transport.dest_qp = TWILL_QP_MULTICAST;
-    expect_verdict(&b, craft(&a.route, 0, transport), TWILL_NIC_UNKNOWN_GROUP);
+    expect_verdict(&b, craft(&a.route, 0, transport), TWILL_NIC_PACKET_UNKNOWN_GROUP);
     CHECK(!twill_nic_has_work(&b.nic) && is_quiet(&b));
 
-    expect_verdict(&b, &last, TWILL_NIC_ACCEPTED);
+    expect_verdict(&b, &last, TWILL_NIC_PACKET_ACCEPTED);
     exchange();
     CHECK_EQ(reap(a.cq, TWILL_QP_SUCCESS), 1);
 }
@@ -191,7 +191,7 @@ Test(nic, an_unknown_request_of_the_peer_draws_a_nak)
     struct frame flush = *take(&a);
     flush.data[42] = 0x1c;
     twill_packet_seal(flush.data, &a.route, 42 + 12, 32);
-    expect_verdict(&b, &flush, TWILL_NIC_REFUSED);
+    expect_verdict(&b, &flush, TWILL_NIC_PACKET_REFUSED);
     CHECK_EQ(take(&b)->packet.transport.syndrome, TWILL_PACKET_NAK_INVALID_REQUEST);
 }
 
@@ -202,34 +202,34 @@ Test(nic, management_datagrams_go_to_the_caller)
         .opcode = TWILL_PACKET_UD | TWILL_PACKET_SEND_ONLY, .dest_qp = 1, .source_qp = 1, .qkey = 0x80010000};
     struct twill_packet_transport changed = mad, smp = mad;
     smp.dest_qp = smp.source_qp = smp.qkey = 0;
-    expect_verdict(&b, craft(&a.route, 256, mad), TWILL_NIC_MANAGEMENT);
-    expect_verdict(&b, craft(&a.route, 252, mad), TWILL_NIC_BAD_MANAGEMENT);
-    expect_verdict(&b, craft(&a.route, 256, smp), TWILL_NIC_BAD_MANAGEMENT);
+    expect_verdict(&b, craft(&a.route, 256, mad), TWILL_NIC_PACKET_MANAGEMENT);
+    expect_verdict(&b, craft(&a.route, 252, mad), TWILL_NIC_PACKET_BAD_MANAGEMENT);
+    expect_verdict(&b, craft(&a.route, 256, smp), TWILL_NIC_PACKET_BAD_MANAGEMENT);
     changed.qkey = QKEY;
-    expect_verdict(&b, craft(&a.route, 256, changed), TWILL_NIC_BAD_MANAGEMENT);
+    expect_verdict(&b, craft(&a.route, 256, changed), TWILL_NIC_PACKET_BAD_MANAGEMENT);
     changed = mad;
     changed.opcode++;
-    expect_verdict(&b, craft(&a.route, 256, changed), TWILL_NIC_BAD_MANAGEMENT);
+    expect_verdict(&b, craft(&a.route, 256, changed), TWILL_NIC_PACKET_BAD_MANAGEMENT);
     struct frame *damaged = craft(&a.route, 256, mad);
     damaged->data[200] ^= 1;
-    expect_verdict(&b, damaged, TWILL_NIC_BAD_CRC);
+    expect_verdict(&b, damaged, TWILL_NIC_PACKET_BAD_CRC);
 
     struct twill_packet_route native = b.route = twill_packet_route_infiniband(1, 2);
-    expect_verdict(&b, craft(&native, 256, mad), TWILL_NIC_MANAGEMENT);
-    expect_verdict(&b, craft(&native, 256, smp), TWILL_NIC_BAD_MANAGEMENT);
+    expect_verdict(&b, craft(&native, 256, mad), TWILL_NIC_PACKET_MANAGEMENT);
+    expect_verdict(&b, craft(&native, 256, smp), TWILL_NIC_PACKET_BAD_MANAGEMENT);
     native.virtual_lane = 15;
-    expect_verdict(&b, craft(&native, 256, mad), TWILL_NIC_BAD_MANAGEMENT);
-    expect_verdict(&b, craft(&native, 256, smp), TWILL_NIC_MANAGEMENT);
+    expect_verdict(&b, craft(&native, 256, mad), TWILL_NIC_PACKET_BAD_MANAGEMENT);
+    expect_verdict(&b, craft(&native, 256, smp), TWILL_NIC_PACKET_MANAGEMENT);
     damaged = craft(&native, 256, smp);
     damaged->data[damaged->bytes - 1] ^= 1; /* the VCRC */
-    expect_verdict(&b, damaged, TWILL_NIC_BAD_CRC);
+    expect_verdict(&b, damaged, TWILL_NIC_PACKET_BAD_CRC);
 
     struct twill_nic_qp own;
     a.attributes.qkey = mad.qkey;
     CHECK(!try_add(&a, &own, TWILL_QP_UD, 1));
     aim(&own, 0);
     receive(&own);
-    expect_verdict(&a, craft(&a.route, 256, mad), TWILL_NIC_ACCEPTED);
+    expect_verdict(&a, craft(&a.route, 256, mad), TWILL_NIC_PACKET_ACCEPTED);
     CHECK_EQ(reap(a.cq, TWILL_QP_SUCCESS), 1);
 }
 
@@ -253,22 +253,22 @@ Test(nic, a_group_packet_reaches_every_member)
     CHECK(twill_nic_next_turn(&a.nic, now_ns, &turn) && turn.route == &route && turn.dest_qp == TWILL_QP_MULTICAST);
     struct frame frame = *take(&a);
 
-    expect_verdict(&b, &frame, TWILL_NIC_ACCEPTED);
+    expect_verdict(&b, &frame, TWILL_NIC_PACKET_ACCEPTED);
     void *one = expect_event(&b, TWILL_NIC_EVENT_COMPLETION, NULL).cq->context;
     void *another = expect_event(&b, TWILL_NIC_EVENT_COMPLETION, NULL).cq->context;
     CHECK((one == members[0] && another == members[2]) || (one == members[2] && another == members[0]));
     CHECK(is_quiet(&b) && members[3]->qp.counters.received[TWILL_QP_PACKET_NO_RECEIVE] == 1);
-    expect_verdict(&b, &frame, TWILL_NIC_REFUSED);
+    expect_verdict(&b, &frame, TWILL_NIC_PACKET_REFUSED);
     CHECK(!twill_nic_detach(&b.nic, members[0], group) && !twill_nic_remove(&b.nic, members[2]));
     receive(members[3]);
     CHECK(give(&b, &frame).pair == members[3] && !twill_nic_detach(&b.nic, members[3], group));
-    expect_verdict(&b, &frame, TWILL_NIC_UNKNOWN_GROUP);
+    expect_verdict(&b, &frame, TWILL_NIC_PACKET_UNKNOWN_GROUP);
 }
 
 Test(nic, a_datagram_that_can_only_fail_still_has_a_route)
 {
     OPEN(0);
-    a.attributes.checks_late = true;
+    a.options.checks_late = true;
     struct twill_nic_qp *sender = join(TWILL_QP_UD).a;
     POST(sender, .opcode = TWILL_QP_SEND, .bytes = MTU + 1);
     struct twill_nic_turn turn;
@@ -312,11 +312,11 @@ Test(nic, datagrams_of_a_udp_socket_and_parsed_packets)
     struct twill_packet packet;
     POST(live.a, .bytes = 8);
     size_t bytes = twill_nic_next_packet(&a.nic, now_ns, data, sizeof data);
-    CHECK_EQ(twill_nic_on_udp(&b.nic, now_ns, &packet, data, 11, &a.route).verdict, TWILL_NIC_MALFORMED);
+    CHECK_EQ(twill_nic_on_udp(&b.nic, now_ns, &packet, data, 11, &a.route).verdict, TWILL_NIC_PACKET_MALFORMED);
     CHECK(twill_nic_on_udp(&b.nic, now_ns, &packet, data, bytes, &a.route).pair == live.b);
     bytes = twill_nic_next_packet(&b.nic, now_ns, data, sizeof data);
     CHECK(!twill_packet_parse_udp(&packet, data, bytes, &b.route));
-    CHECK_EQ(twill_nic_on_packet(&a.nic, now_ns, &packet).verdict, TWILL_NIC_ACCEPTED);
+    CHECK_EQ(twill_nic_on_packet(&a.nic, now_ns, &packet).verdict, TWILL_NIC_PACKET_ACCEPTED);
     CHECK(reap(a.cq, TWILL_QP_SUCCESS) == 1 && a.nic.counters.received_bytes == bytes);
 }
 
@@ -465,7 +465,7 @@ Test(nic, congestion_is_reported_to_those_who_ask_and_adds_up)
         carry(&b);
     }
     CHECK(!twill_qp_modify(&watched.a->qp, TWILL_QP_STATE_SQD, NULL)); /* its doorbell comes late */
-    struct twill_qp_events news = expect_event(&a, TWILL_NIC_EVENT_CONGESTION, watched.a).congestion;
+    struct twill_qp_report news = expect_event(&a, TWILL_NIC_EVENT_CONGESTION, watched.a).congestion;
     CHECK(news.flags == TWILL_QP_EVENT_RTT && news.acked_bytes == 30 && news.rtt_ns == 700 && is_quiet(&a));
     ring(watched.a);
     expect_event(&a, TWILL_NIC_EVENT_DRAINED, watched.a);

@@ -134,13 +134,15 @@ Test(pma, what_portstats_counts_reaches_a_monitor_and_its_verdict)
     CHECK(!twill_portstats_init(&ports[1], &config) && !twill_portstats_init(&earlier, &config));
     twill_portstats_on_xmit(&ports[1], &config, 4120);
     twill_portstats_add(&ports[1], &config, TWILL_PORTSTATS_SYMBOL_ERRORS, 70000);
+    twill_portstats_add(&ports[1], &config, TWILL_PMA_QP1_DROPPED, 1ull << 50);
     twill_portstats_add(&ports[1], &config, TWILL_PMA_MULTICAST_RCV_PACKETS, 1ull << 40);
 
     struct twill_mad_port_counters fields;
     struct twill_portstats_interval interval;
     CHECK(!ask(1, EXTENDED, 1, 0) && !twill_mad_port_counters_parse(&fields, mad, sizeof mad));
     sample = earlier;
-    twill_pma_sample(sample.values, &fields);
+    CHECK(twill_pma_sample(sample.values, mad, 255) == TWILL_MAD_ERR_SHORT && !sample.values[0]);
+    CHECK(!twill_pma_sample(sample.values, mad, sizeof mad));
     CHECK(fields.xmit_data_words == 1030 && !memcmp(sample.values, ports[1].values, sizeof sample.values));
     CHECK(!twill_portstats_compare(&interval, &config, &earlier, &sample, 1000000000));
     CHECK(interval.counts[0] == 70000 && twill_portstats_port_health(&interval, &config) == TWILL_PORTSTATS_FAILING);

@@ -254,7 +254,7 @@ static void draw(uint64_t seed)
         if (below(2))
             use_srq(host->end);
         host->end->attributes.rnr_timer = (uint8_t)of_any_scale(3);
-        host->end->attributes.notify_marks = below(4) == 0;
+        host->end->options.notify_marks = below(4) == 0;
         host->end->attributes.route.traffic_class = below(2) ? TWILL_PACKET_ECN_CE : 0;
         host->end->attributes.ack_interval_packets = (uint16_t)(below(2) ? 0 : of_any_scale(4));
     }

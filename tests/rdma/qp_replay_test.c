@@ -138,7 +138,7 @@ static void begin_section(const char *line)
         end->attributes.retry_count = (uint8_t)field(line, " retry=");
         end->attributes.timeout = (uint8_t)field(line, "timeout=");
         end->attributes.rnr_timer = 20;
-        end->attributes.migrated = false;
+        end->options.clears_migreq = true;
     }
     start();
     replay.remote_address = field(line, "vaB=");
@@ -342,7 +342,7 @@ static unsigned play_responder(const char *name)
             b.attributes.dest_qp = 0x77;
             b.attributes.receive_psn = packet.transport.psn;
             b.attributes.rnr_timer = 20;
-            b.attributes.migrated = false;
+            b.options.clears_migreq = true;
             start();
             replay.remote_address = captured(1).transport.address;
             give_b_the_key(captured(1).transport.rkey);

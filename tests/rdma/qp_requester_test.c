@@ -516,12 +516,12 @@ Test(qp_requester, going_back_reports_the_bytes_that_it_gives_up, .init = start_
     POST(&a, TWILL_QP_WRITE, 4 * MTU + 5);
     lose(&a);
     ACK(1, TWILL_PACKET_NAK_SEQUENCE);
-    CHECK_EQ(twill_qp_take_events(&a.qp).lost_bytes, 3 * MTU + 5);
+    CHECK_EQ(twill_qp_take_report(&a.qp).lost_bytes, 3 * MTU + 5);
     lose(&a);
     ACK(2, NO_COUNT);
     wait_for_deadline(&a);
     lose(&a);
-    CHECK_EQ(twill_qp_take_events(&a.qp).lost_bytes, MTU + 5);
+    CHECK_EQ(twill_qp_take_report(&a.qp).lost_bytes, MTU + 5);
     ACK(3, TWILL_PACKET_SYNDROME_RNR_NAK);
-    CHECK_EQ(twill_qp_take_events(&a.qp).lost_bytes, 0);
+    CHECK_EQ(twill_qp_take_report(&a.qp).lost_bytes, 0);
 }

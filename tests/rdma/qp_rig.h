@@ -29,6 +29,7 @@ enum {
 struct end {
     struct twill_qp_config config;
     struct twill_qp_attributes attributes;
+    struct twill_qp_options options;
     struct twill_qp qp;
     struct twill_qp_cq cq;
     struct twill_qp_srq srq;
@@ -119,6 +120,7 @@ RIG void prepare_end(struct end *end, enum twill_qp_type type, uint32_t number, 
                                            .responder_resources = 4};
     struct twill_packet_route route = twill_packet_route_ipv4(0xc0000200 + number, 0xc0000200 + peer_number);
     end->attributes = twill_qp_attributes_default(&route, peer_number);
+    end->options = (struct twill_qp_options){0};
     end->attributes.mtu_bytes = MTU;
     end->attributes.qkey = QKEY;
     end->attributes.initiator_depth = 4;
@@ -157,6 +159,7 @@ RIG void create(struct end *end)
 {
     size_t bytes = twill_qp_size(end->config);
     CHECK(!twill_qp_init(&end->qp, renew(&end->memory[3], bytes), bytes, end->config));
+    CHECK(!twill_qp_set_options(&end->qp, end->options));
 }
 
 RIG void start(void)

@@ -94,7 +94,7 @@ Test(qp, bad_attributes_change_nothing)
 {
     prepare(TWILL_QP_RC);
     create(&a);
-    struct twill_qp_attributes bad[14];
+    struct twill_qp_attributes bad[12];
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         bad[i] = a.attributes;
     bad[0].route.framing = TWILL_PACKET_IB_LOCAL;
@@ -109,14 +109,30 @@ Test(qp, bad_attributes_change_nothing)
     bad[9].timeout = 32;
     bad[10].retry_count = 8;
     bad[11].rnr_retry_count = 8;
-    bad[12].cnp_dscp = 64;
-    bad[13].ack_dscp = 64;
     uint8_t before[sizeof a.qp];
     memcpy(before, &a.qp, sizeof before);
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         CHECK_EQ(twill_qp_connect(&a.qp, &bad[i]), i ? TWILL_QP_ERR_ATTRIBUTE : TWILL_QP_ERR_ROUTE);
     CHECK_EQ(twill_qp_modify(&a.qp, TWILL_QP_STATE_INIT, NULL), TWILL_QP_ERR_ATTRIBUTE);
+    CHECK_EQ(twill_qp_set_options(&a.qp, (struct twill_qp_options){true, .cnp_dscp = 64}), TWILL_QP_ERR_ATTRIBUTE);
+    CHECK_EQ(twill_qp_set_options(&a.qp, (struct twill_qp_options){true, .ack_dscp = 64}), TWILL_QP_ERR_ATTRIBUTE);
     CHECK(memcmp(before, (const uint8_t *)&a.qp, sizeof before) == 0);
+}
+
+Test(qp, options_are_zero_at_first_and_outlast_a_reset)
+{
+    prepare(TWILL_QP_RC);
+    start();
+    CHECK(!twill_qp_init(&a.qp, a.memory[3], twill_qp_size(a.config), a.config));
+    for (int round = 0; round < 2; round++) {
+        CHECK(!twill_qp_connect(&a.qp, &a.attributes));
+        POST(&a, TWILL_QP_WRITE, 1);
+        const struct twill_packet *packet = &take(&a)->packet;
+        CHECK(packet->transport.migration_request == !round && (packet->route.udp_source_port != 49152) == !round);
+        CHECK(
+            !twill_qp_set_options(&a.qp, (struct twill_qp_options){.clears_migreq = true, .keeps_source_port = true}));
+        CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_RESET, NULL));
+    }
 }
 
 static void walk_to(struct end *end, int state)
@@ -168,7 +184,7 @@ Test(qp, a_responder_in_rtr_answers, .init = start_rc)
 Test(qp, sqd_finishes_what_has_begun_and_may_change_the_route)
 {
     prepare(TWILL_QP_RC);
-    a.attributes.must_drain = true;
+    a.options.must_drain = true;
     start();
     POST(&a, TWILL_QP_WRITE, 3 * MTU, .work_id = 1);
     POST(&a, TWILL_QP_WRITE, 1, .work_id = 2);
@@ -417,14 +433,14 @@ Test(qp, each_mark_can_draw_its_own_cnp_ahead_of_the_ack)
 {
     prepare(TWILL_QP_RC);
     a.attributes.route.traffic_class = b.attributes.route.traffic_class = TWILL_PACKET_ECN_CE;
-    a.attributes.notify_marks = b.attributes.notify_marks = true;
+    a.options.notify_marks = b.options.notify_marks = true;
     start();
     POST(&a, TWILL_QP_WRITE, 5 * MTU);
     carry(&a);
     for (int n = 0; n < 5; n++)
         give(&a, EXPECT_PACKET(&b, TWILL_PACKET_CNP_ROCE, 0));
     give(&a, EXPECT_PACKET(&b, TWILL_PACKET_ACK, PSN(4)));
-    CHECK_EQ(twill_qp_take_events(&a.qp).cnps, 5);
+    CHECK_EQ(twill_qp_take_report(&a.qp).cnps, 5);
     EXPECT_SILENCE(&a);
     POST(&a, TWILL_QP_WRITE, 200 * MTU);
     carry(&a);
@@ -438,7 +454,7 @@ Test(qp, control_packets_cannot_starve_the_rest)
     b.attributes.route.traffic_class = TWILL_PACKET_ECN_CE;
     for (int marks = 0; marks < 2; marks++) {
         unsigned requests = 0, acks = 0;
-        a.attributes.notify_marks = marks;
+        a.options.notify_marks = marks;
         start();
         POST(&a, TWILL_QP_WRITE, 200 * MTU);
         for (unsigned n = 0; n < 90; n++) {
@@ -457,8 +473,8 @@ Test(qp, cnps_and_acks_can_have_classes_of_their_own)
         prepare(TWILL_QP_RC);
         use_framing(framing);
         a.attributes.route.traffic_class = 26 << 2 | TWILL_PACKET_ECN_ECT0;
-        a.attributes.cnp_dscp = 48;
-        a.attributes.ack_dscp = 46;
+        a.options.cnp_dscp = 48;
+        a.options.ack_dscp = 46;
         start();
         CHECK(!twill_qp_send_cnp(&a.qp));
         INJECT(&a, 0, .opcode = TWILL_PACKET_WRITE_ONLY, .psn = PSN(0), .ack_request = true);
@@ -481,7 +497,7 @@ Test(qp, a_native_cnp_may_end_with_its_bth)
     struct frame frame = {.data = {0, 2, 0, 1, 0, 6, 0, 2, 0x80, 0, 0xff, 0xff, 0x40, 0, 0, 1}};
     frame.bytes = twill_packet_seal(frame.data, &b.attributes.route, 20, 0);
     EXPECT_VERDICT(give(&a, &frame), ACCEPTED);
-    CHECK_EQ(twill_qp_take_events(&a.qp).cnps, 1);
+    CHECK_EQ(twill_qp_take_report(&a.qp).cnps, 1);
     frame.data[5]++;
     frame.bytes = twill_packet_seal(frame.data, &b.attributes.route, 24, 0);
     EXPECT_VERDICT(give(&a, &frame), MALFORMED);
@@ -497,7 +513,7 @@ Test(qp, flows_get_source_ports_of_their_own)
     for (unsigned n = 0; n < 3 * 3; n++) {
         prepare(TWILL_QP_RC + n % 3);
         a.attributes.route.udp_source_port += n / 3 == 1;
-        a.attributes.spread_ports = n / 3 != 2;
+        a.options.keeps_source_port = n / 3 == 2;
         start();
         POST(&a, TWILL_QP_SEND, 1);
         struct twill_packet *packet = &take(&a)->packet;

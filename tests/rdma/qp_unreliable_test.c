@@ -100,6 +100,7 @@ Test(qp_unreliable, a_datagram_follows_its_network_header)
         prepare(TWILL_QP_UD);
         use_framing(framing);
         a.attributes.route.service_level = 6;
+        b.options.reports_framing = true;
         start();
         struct twill_qp_sge sges[] = {{ADDRESS, 30, b.key}, {ADDRESS + 30, 15, b.key}, {ADDRESS + 45, 95, b.key}};
         CHECK(!try_receive(&b, 7, sges, 3));
@@ -108,7 +109,7 @@ Test(qp_unreliable, a_datagram_follows_its_network_header)
         give(&b, frame);
         struct twill_qp_completion done = EXPECT_DONE(&b, 7, TWILL_QP_SUCCESS);
         CHECK(done.bytes == 140 && done.source_qp == 1 && done.immediate == 42 && holds(&b, 40, &a, 0, 100));
-        CHECK_EQ(done.framing, framing);
+        CHECK(framing >= TWILL_PACKET_IB_LOCAL || done.service_level == framing);
         CHECK_EQ(done.flags, TWILL_QP_WITH_IMMEDIATE | (framing == TWILL_PACKET_IB_LOCAL ? 0 : TWILL_QP_WITH_GRH));
         CHECK(framing < TWILL_PACKET_IB_LOCAL || (done.source_lid == 1 && done.service_level == 6));
         if (framing == TWILL_PACKET_IB_LOCAL)
@@ -171,7 +172,7 @@ Test(qp_unreliable, a_marked_datagram_can_be_answered_with_a_cnp)
         CHECK_EQ(twill_qp_cnp_for(&a.qp, packet, cnp->data, sizeof cnp->data), 0);
         cnp->bytes = twill_qp_cnp_for(&b.qp, packet, cnp->data, sizeof cnp->data);
         EXPECT_VERDICT(give(&a, cnp), ACCEPTED);
-        CHECK(twill_qp_take_events(&a.qp).cnps == 1 && b.qp.counters.cnps_sent == 1);
+        CHECK(twill_qp_take_report(&a.qp).cnps == 1 && b.qp.counters.cnps_sent == 1);
     }
 }
 

@@ -97,9 +97,6 @@ Test(qp_verbs, attributes_read_back_with_the_current_psns)
     set->retry_count = 5;
     set->rnr_retry_count = 6;
     set->ack_interval_packets = 9;
-    set->notify_marks = set->checks_late = set->must_drain = true;
-    set->cnp_dscp = 48;
-    set->ack_dscp = 46;
     start();
     POST(&a, TWILL_QP_WRITE, 3 * MTU);
     POST(&b, TWILL_QP_READ, 2 * MTU);
@@ -111,8 +108,7 @@ Test(qp_verbs, attributes_read_back_with_the_current_psns)
     CHECK(got.route.udp_source_port == 50000 && got.route.destination_gid[15] == 2 && got.mtu_bytes == MTU);
     CHECK(got.send_psn == PSN(3) && got.receive_psn == 79 && got.rnr_timer == 3 && got.timeout == 19);
     CHECK(got.retry_count == 5 && got.rnr_retry_count == 6 && got.initiator_depth == 4);
-    CHECK(got.ack_interval_packets == 9 && got.cnp_dscp == 48 && got.ack_dscp == 46);
-    CHECK(got.migrated && got.spread_ports && got.notify_marks && got.checks_late && got.must_drain);
+    CHECK(got.ack_interval_packets == 9);
 
     CHECK(!twill_qp_modify(&a.qp, TWILL_QP_STATE_RESET, NULL));
     got = twill_qp_current_attributes(&a.qp);
@@ -157,10 +153,11 @@ Test(qp_verbs, dma_says_which_payloads_are_inline, .init = start_rc)
     uint8_t headers[TWILL_PACKET_MAX_HEADER_BYTES];
     struct twill_qp_dma dma;
     POST(&a, TWILL_QP_WRITE, 9, .flags = TWILL_QP_INLINE);
-    CHECK(twill_qp_next_headers(&a.qp, now_ns, headers, sizeof headers, &dma) && dma.is_inline && dma.copy_count == 1);
+    CHECK(twill_qp_next_headers(&a.qp, now_ns, headers, sizeof headers, &dma) && twill_qp_dma_is_inline(&dma) &&
+          dma.copy_count == 1);
     CHECK(memcmp((void *)(uintptr_t)dma.copies[0].place, a.buffer, 9) == 0);
     INJECT(&a, 0, .opcode = TWILL_PACKET_READ_REQUEST, .psn = PSN(0), .dma_bytes = 9);
-    CHECK(twill_qp_next_headers(&a.qp, now_ns, headers, sizeof headers, &dma) && !dma.is_inline);
+    CHECK(twill_qp_next_headers(&a.qp, now_ns, headers, sizeof headers, &dma) && !twill_qp_dma_is_inline(&dma));
 }
 
 /* -- Windows, at `b` -- */
@@ -353,7 +350,7 @@ Test(qp_verbs, with_late_checks_what_cannot_work_fails_in_its_turn)
                  {TWILL_QP_UD, {TWILL_QP_SEND, MTU + 1}, TWILL_QP_LOCAL_LENGTH_ERROR, MTU}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         prepare(cases[i].type);
-        a.attributes.checks_late = true;
+        a.options.checks_late = true;
         start();
         post_receive(&b, 0, 0, 100);
         POST(&a, TWILL_QP_SEND, 1, .work_id = 1);
@@ -373,7 +370,7 @@ Test(qp_verbs, with_late_checks_the_peer_judges_a_read_first)
 {
     for (int bad_rkey = 0; bad_rkey < 2; bad_rkey++) {
         prepare(TWILL_QP_RC);
-        a.attributes.checks_late = true;
+        a.options.checks_late = true;
         start();
         POST(&a, TWILL_QP_READ, 8, .lkey = 0x999, .rkey = bad_rkey ? 0x999 : 0);
         exchange();

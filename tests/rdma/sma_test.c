@@ -278,12 +278,13 @@ Test(sma, the_tables_that_a_manager_writes_give_their_shares_in_vlarb)
 
     struct twill_sma_arbitration tables;
     twill_sma_query_arbitration(&world.nodes[1], 1, 2, &tables);
-    struct twill_vlarb_config config = {tables.max_vls, tables.high_limit, .table_entries = tables.table_entries};
+    struct twill_vlarb_config config = {.max_vls = tables.max_vls, .high_limit = tables.high_limit};
     memcpy(config.sl2vl, tables.sl2vl, sizeof config.sl2vl);
     memcpy(config.high, tables.high, sizeof config.high);
     memcpy(config.low, tables.low, sizeof config.low);
     struct twill_vlarb arbiter;
-    CHECK(config.max_vls == 4 && config.high_limit == 9 && !twill_vlarb_init(&arbiter, config));
+    CHECK(config.max_vls == 4 && config.high_limit == 9 &&
+          !twill_vlarb_init_capped(&arbiter, config, tables.table_entries));
     CHECK(twill_vlarb_map(&arbiter, 0) == 2 && twill_vlarb_map(&arbiter, 3) == TWILL_VLARB_NONE);
     CHECK(twill_sma_map_sl(&world.nodes[1], 1, 2, 4) == 2 && twill_sma_map_sl(&world.nodes[1], 2, 1, 9) == 1);
     struct twill_vlarb_lane lanes[TWILL_VLARB_VLS] = {{4096, 64}, {4096, 64}, {4096, 64}, {4096, 64}};

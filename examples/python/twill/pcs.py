@@ -147,11 +147,12 @@ class Receiver(_End, Counted):
 class Channel(Counted):
     """A cable. Its settings are source_lane and delay_bits, by output lane; bit_errors_ppb, burst_ppb and seed."""
 
-    def __init__(self, lanes: int, **settings: Any) -> None:
+    def __init__(self, lanes: int, *, burst_ppb: int = 0, **settings: Any) -> None:
         self.lanes = number(lanes, "lanes", 1, 32)
         config = Struct.returned("pcs_channel_config", "pcs_channel_config_straight", self.lanes).update(**settings)
         self._state = Struct("pcs_channel")
         must("pcs_channel_init", self._state, config)
+        must("pcs_channel_set_bursts", self._state, number(burst_ppb, "burst_ppb"))
 
     def carry(self, lanes: Integers) -> Array:
         table = _lane_table(lanes, self.lanes)

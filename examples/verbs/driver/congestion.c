@@ -46,7 +46,7 @@ void congestion_on_send(struct pair *pair, size_t bytes)
     obey(pair);
 }
 
-void congestion_on_events(struct pair *pair, const struct twill_qp_events *events)
+void congestion_on_events(struct pair *pair, const struct twill_qp_report *events)
 {
     struct twill_sender_report report = {.acked_bytes = events->acked_bytes,
                                          .in_flight_bytes = twill_qp_in_flight_bytes(&pair->nic.qp),

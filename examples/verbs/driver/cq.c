@@ -77,7 +77,7 @@ static void translate(struct ibv_wc *wc, const struct twill_qp_completion *done)
                         .src_qp = done->source_qp,
                         .wc_flags = done->flags & (IBV_WC_GRH | IBV_WC_WITH_IMM | IBV_WC_WITH_INV)};
     if (done->flags & TWILL_QP_WITH_GRH)
-        wc->sl = done->framing == TWILL_PACKET_ROCE_V2_IPV4 ? ROCE_V2_IPV4_SL : ROCE_V2_IPV6_SL;
+        wc->sl = done->service_level == TWILL_PACKET_ROCE_V2_IPV4 ? ROCE_V2_IPV4_SL : ROCE_V2_IPV6_SL;
 }
 
 static int take(struct cq *cq, int count, struct ibv_wc *out)

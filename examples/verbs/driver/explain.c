@@ -186,9 +186,9 @@ void explain_failure(const struct pair *pair)
 static bool describe_drop(struct line *line, const struct twill_nic_arrival *arrival, const struct twill_packet *packet)
 {
     const struct twill_packet_transport *transport = &packet->transport;
-    if (arrival->verdict == TWILL_NIC_UNKNOWN_QP && packet->traits & TWILL_PACKET_IS_REQUEST)
+    if (arrival->verdict == TWILL_NIC_PACKET_UNKNOWN_QP && packet->traits & TWILL_PACKET_IS_REQUEST)
         append(line, "there is no such queue pair");
-    if (arrival->verdict != TWILL_NIC_REFUSED || !arrival->pair || !(packet->traits & TWILL_PACKET_IS_REQUEST))
+    if (arrival->verdict != TWILL_NIC_PACKET_REFUSED || !arrival->pair || !(packet->traits & TWILL_PACKET_IS_REQUEST))
         return line->length > 0;
 
     const struct twill_qp *qp = &arrival->pair->qp;

@@ -130,6 +130,6 @@ void capture_frame(const uint8_t *frame, size_t bytes);
 int congestion_open(struct twill_ecn_config *marking);
 int congestion_add(struct pair *pair);
 void congestion_on_send(struct pair *pair, size_t bytes);
-void congestion_on_events(struct pair *pair, const struct twill_qp_events *events);
+void congestion_on_events(struct pair *pair, const struct twill_qp_report *events);
 
 #endif

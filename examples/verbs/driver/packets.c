@@ -198,9 +198,9 @@ static void on_arrival(const struct twill_nic_arrival *arrival, const struct twi
     guard.is_up = false;
     if (guard.pages)
         guard_blame(pair_of(arrival->pair));
-    if (arrival->verdict == TWILL_NIC_MANAGEMENT)
+    if (arrival->verdict == TWILL_NIC_PACKET_MANAGEMENT)
         manager_on_packet(packet);
-    else if (arrival->verdict == TWILL_NIC_ACCEPTED)
+    else if (arrival->verdict == TWILL_NIC_PACKET_ACCEPTED)
         device_on_delivery(pair_of(arrival->pair));
     else if (port.settings.explain)
         explain_arrival(arrival, packet);

@@ -167,7 +167,7 @@ void port_report(void)
                             " cnps=%" PRIu64 " damaged=%" PRIu64 "\n",
                             getpid(), tally->sent, received, tally->resent, tally->timeouts, tally->lost,
                             tally->corrupted, tally->reordered, tally->marked, tally->cnps,
-                            verdicts[TWILL_NIC_BAD_CRC] + verdicts[TWILL_NIC_MALFORMED]) < 0)
+                            verdicts[TWILL_NIC_PACKET_BAD_CRC] + verdicts[TWILL_NIC_PACKET_MALFORMED]) < 0)
         complain(errno, "%s: %s", port.settings.stats, strerror(errno));
     close_once(&file);
     port.tally = (struct tally){0};
@@ -221,6 +221,9 @@ int port_add(struct pair *pair, void *memory, struct twill_nic_qp_config config)
     enum twill_qp_error error = twill_nic_add(&port.nic, &pair->nic, memory, twill_qp_size(config.qp), config);
     if (error)
         return explain(EINVAL, "cannot make a queue pair: %s", twill_qp_strerror(error));
+    const struct twill_qp_options as_an_adapter = {
+        .notify_marks = true, .checks_late = true, .must_drain = true, .reports_framing = true};
+    twill_qp_set_options(&pair->nic.qp, as_an_adapter);
     pair->number = config.qp.number;
     pair->on_port = true;
     pair->give_up_ns = TWILL_NEVER_NS;

@@ -293,7 +293,6 @@ static struct twill_qp_attributes translate(const struct qp *qp, const struct ib
     attributes.rnr_retry_count = set->rnr_retry;
     attributes.initiator_depth = set->max_rd_atomic ? set->max_rd_atomic : 1;
     attributes.ack_interval_packets = qp->pair.sender ? 1 : 0;
-    attributes.notify_marks = attributes.checks_late = attributes.must_drain = true;
     return attributes;
 }
 

@@ -339,6 +339,16 @@ TWILL_PRIVATE enum twill_cc_error twill_cc_read_number_(const char *text, bool i
     return TWILL_CC_OK;
 }
 
+TWILL_PRIVATE enum twill_cc_error twill_cc_set_table_(struct twill_ibcca_config *ibcca, const char *text)
+{
+    const char *infiniband = twill_cc_skip_word_(text, "ib:");
+    if (twill_ibcca_table_parse(ibcca, infiniband ? infiniband : text))
+        return TWILL_CC_ERR_SYNTAX;
+    if (infiniband)
+        twill_ibcca_table_from_infiniband(ibcca);
+    return TWILL_CC_OK;
+}
+
 TWILL_API enum twill_cc_error twill_cc_config_set(struct twill_cc_config *config, const char *name, const char *value)
 {
     size_t offset;
@@ -346,10 +356,8 @@ TWILL_API enum twill_cc_error twill_cc_config_set(struct twill_cc_config *config
     if (!parameter)
         return TWILL_CC_ERR_PARAMETER;
     void *field = (unsigned char *)config + offset;
-    if (parameter->kind == TWILL_CC_TABLE) {
-        bool read = twill_ibcca_table_parse((struct twill_ibcca_config *)field, value) == TWILL_IBCCA_OK;
-        return read ? TWILL_CC_OK : TWILL_CC_ERR_SYNTAX;
-    }
+    if (parameter->kind == TWILL_CC_TABLE)
+        return twill_cc_set_table_((struct twill_ibcca_config *)field, value);
 
     uint64_t number = twill_cc_is_word_(value, "1") || twill_cc_is_word_(value, "true");
     if (parameter->kind != TWILL_CC_FLAG) {

@@ -584,9 +584,8 @@ TWILL_PRIVATE const struct twill_cc_algorithm *twill_cc_ibcca_(void)
         TWILL_CC_COUNT_(ibcca, ccti_min, "where the index rests"),
         TWILL_CC_COUNT_(ibcca, ccti_limit, "the last entry in use"),
         TWILL_CC_COUNT_(ibcca, trigger_threshold, "the index from which a BECN is logged"),
-        {"table", "shift:multiplier,... as in OpenSM; sets ccti_limit", TWILL_CC_TABLE, 0,
+        {"table", "shift:multiplier,... as in OpenSM, after ib: if for InfiniBand; sets ccti_limit", TWILL_CC_TABLE, 0,
          sizeof(struct twill_ibcca_config)},
-        TWILL_CC_FLAG_(ibcca, start_to_start, "an entry includes the packet's own time, as in InfiniBand"),
     };
     static const struct twill_cc_algorithm algorithm =
         TWILL_CC_BUILTIN_(ibcca, struct twill_ibcca, "a delay between packets, from a table (InfiniBand)");

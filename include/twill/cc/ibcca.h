@@ -19,9 +19,10 @@
  *     assert(twill_ibcca_rate_bps(&flow, &config) == 100000000000);
  *
  * Keep one struct twill_ibcca per queue pair or per service level, as the port's control bit says. Fields and units are
- * OpenSM's, and the reaction is that of Linux's hfi1 driver. For a real InfiniBand table (cc_cct) set start_to_start.
- * That rule is from annex A10 at second hand; neither rule is checked against a device, and the fill level of a
- * threshold is the vendor's choice. OpenSM ships no values, so the presets are twill's own. Times are below 2^63.
+ * OpenSM's, and the reaction is that of Linux's hfi1 driver. A real InfiniBand table (cc_cct) needs
+ * twill_ibcca_table_from_infiniband(), whose rule is from annex A10 at second hand. Neither rule is checked against a
+ * device, and the fill level of a threshold is the vendor's choice. OpenSM ships no values, so the presets are twill's
+ * own. Times are below 2^63.
  *
  * Needs: nothing. Threads: one per flow; any number share a config. Knobs: TWILL_API, TWILL_DIV64.
  */
@@ -103,9 +104,6 @@ struct twill_ibcca_config {
     uint8_t ccti_limit;        /* the last entry in use */
     uint8_t trigger_threshold; /* the index from which a BECN is to be logged; 0: never */
     uint16_t table[TWILL_IBCCA_MAX_ENTRIES];
-    /* An entry e is the time from one packet's start to the next one's, as in InfiniBand: the rate is line / max(e, 1).
-     * Otherwise it is the gap after a packet, as in Omni-Path: line / (1 + e). Set it before filling the table. */
-    bool start_to_start;
 };
 
 struct twill_ibcca { /* all private */
@@ -138,6 +136,10 @@ TWILL_API enum twill_ibcca_error twill_ibcca_table_fill(struct twill_ibcca_confi
 /* Reads a table as OpenSM's cc_cct option gives it, "shift:multiplier,...", and sets ccti_limit. A number is as in C:
  * decimal, 0x hex or 0 octal. Blanks around it are skipped. Like the call above, it changes nothing on an error. */
 TWILL_API enum twill_ibcca_error twill_ibcca_table_parse(struct twill_ibcca_config *config, const char *text);
+
+/* Here, as in Omni-Path, an entry e is the gap after a packet, so the rate is line / (1 + e). In InfiniBand it is the
+ * time from one packet's start to the next one's: line / max(e, 1). Call this once on such a table to convert it. */
+TWILL_API void twill_ibcca_table_from_infiniband(struct twill_ibcca_config *config);
 
 TWILL_API enum twill_ibcca_error twill_ibcca_config_check(const struct twill_ibcca_config *config);
 TWILL_API const char *twill_ibcca_strerror(enum twill_ibcca_error error);
@@ -275,15 +277,6 @@ TWILL_API bool twill_ibcca_should_mark(const struct twill_ibcca_switch_config *c
 /* An entry's delay in eighths of a packet time. */
 TWILL_PRIVATE uint32_t twill_ibcca_eighths_(uint16_t entry) { return (uint32_t)(entry & 0x3fff) << 3 >> (entry >> 14); }
 
-/* The idle time after a packet, in the same unit. */
-TWILL_PRIVATE uint32_t twill_ibcca_gap_eighths_(const struct twill_ibcca_config *config, uint32_t index)
-{
-    uint32_t eighths = twill_ibcca_eighths_(config->table[index]);
-    if (__builtin_expect(config->start_to_start, 0))
-        return eighths > 8 ? eighths - 8 : 0;
-    return eighths;
-}
-
 TWILL_API struct twill_ibcca_config twill_ibcca_config_scaled(uint64_t line_bps, uint64_t base_rtt_ns)
 {
     struct twill_ibcca_config config;
@@ -309,14 +302,20 @@ TWILL_API enum twill_ibcca_error twill_ibcca_table_fill(struct twill_ibcca_confi
     for (uint32_t i = 0; i <= limit; i++) {
         uint32_t cubic = (uint32_t)TWILL_DIV64((uint64_t)(longest - linear) * i * i * i, limit * limit * limit);
         uint32_t eighths = linear * i / limit + cubic, shift = 3;
-        if (config->start_to_start)
-            eighths = (uint32_t)twill_least_(eighths + 8, (uint32_t)0x3fff << 3);
         for (; eighths > 0x3fff; eighths >>= 1)
             shift--;
         config->table[i] = TWILL_IBCCA_ENTRY(shift, eighths);
     }
     config->ccti_limit = (uint8_t)limit;
     return TWILL_IBCCA_OK;
+}
+
+TWILL_API void twill_ibcca_table_from_infiniband(struct twill_ibcca_config *config)
+{
+    for (unsigned i = 0; i < TWILL_IBCCA_MAX_ENTRIES; i++) {
+        uint16_t entry = config->table[i], packet_time = (uint16_t)(1u << (entry >> 14));
+        config->table[i] = (entry & 0x3fff) > packet_time ? (uint16_t)(entry - packet_time) : (uint16_t)0;
+    }
 }
 
 /* 16 for what is no digit. */
@@ -438,12 +437,12 @@ TWILL_API uint64_t twill_ibcca_delay_ps(const struct twill_ibcca *flow, const st
                                         uint32_t packet_bytes)
 {
     uint64_t eighth_ps_q8 = TWILL_DIV64(twill_least_(packet_bytes, 65536) * 256000000000000u, config->line_bps);
-    return twill_scale_(eighth_ps_q8, twill_ibcca_gap_eighths_(config, flow->ccti_), 8);
+    return twill_scale_(eighth_ps_q8, twill_ibcca_eighths_(config->table[flow->ccti_]), 8);
 }
 
 TWILL_API uint64_t twill_ibcca_rate_bps(const struct twill_ibcca *flow, const struct twill_ibcca_config *config)
 {
-    return TWILL_DIV64(config->line_bps * 8, 8 + twill_ibcca_gap_eighths_(config, flow->ccti_));
+    return TWILL_DIV64(config->line_bps * 8, 8 + twill_ibcca_eighths_(config->table[flow->ccti_]));
 }
 
 #endif

@@ -21,7 +21,7 @@
  * pair of rdma/qp.h does, passes the sums to twill_sender_on_report. With ack_interval_packets = 1 and a CNP for each
  * mark:
  *
- *   events = twill_qp_take_events(qp)  ->  twill_sender_on_report  ->  twill_qp_set_window(twill_sender_window_bytes)
+ *   report = twill_qp_take_report(qp)  ->  twill_sender_on_report  ->  twill_qp_set_window(twill_sender_window_bytes)
  *   twill_qp_next_control_packet: at any time
  *   twill_qp_next_packet: if twill_sender_ready, and then twill_sender_on_send
  *   sleep until twill_qp_deadline_ns or twill_sender_deadline_ns(sender, twill_qp_has_work(qp))

@@ -6,7 +6,8 @@
  * type: ranges are in elements. Every rank makes its schedule from the same config. The algorithms are those of MPI
  * and NCCL: ring, Rabenseifner's halving and doubling, recursive doubling, the double binary tree of Sanders, Speck and
  * Traeff, binomial trees and Bruck's; for rail-optimised clusters, a ring on each rail (channels) and pipelined
- * hierarchical all-reduce. The cost model is Hockney's alpha-beta: a latency and a rate for each step.
+ * hierarchical all-reduce: see struct twill_coll_plan. The cost model is Hockney's alpha-beta: a latency and a rate for
+ * each step.
  *
  *     struct twill_coll_config config = {.operation = TWILL_COLL_ALL_REDUCE, .ranks = 4, .count = 1 << 20};
  *     struct twill_coll_model model = {.element_bytes = 4, .latency_ns = 2000, .rate_bps = 400000000000};
@@ -65,6 +66,7 @@
 /* The sends and receives of one rank in one step of a channel: three neighbours in each of two trees, both ways. */
 #define TWILL_COLL_MAX_TRANSFERS 12
 #define TWILL_COLL_MAX_CHANNELS 128
+#define TWILL_COLL_ALL_CHANNELS 0xffffffffu
 /* The peer of TWILL_COLL_IN_NETWORK: the aggregation engine above this rank. */
 #define TWILL_COLL_SWITCH 0xffffffffu
 
@@ -102,12 +104,6 @@ enum twill_coll_algorithm {
     TWILL_COLL_BRUCK = 8,      /* all-to-all in log2(n) steps; barrier */
 };
 
-/* Which members of a larger job (its hosts, or the ranks of MPI_COMM_WORLD) take part. Zero: rank i is member i. */
-struct twill_coll_group {
-    uint32_t first, stride; /* rank i is member first + i * stride; a stride of 0 counts as 1 */
-    const uint32_t *list;   /* if not NULL, it is list[i] instead. All differ; the list outlives the schedule. */
-};
-
 struct twill_coll_config {
     enum twill_coll_operation operation;
     enum twill_coll_algorithm algorithm;
@@ -117,10 +113,21 @@ struct twill_coll_config {
     /* One buffer, called the output, of the larger of the two sizes. A rank's own block is at rank * count in it.
      * Reduce-scatter leaves partial results in the other blocks. Separate buffers are faster: they save a copy. */
     bool in_place;
-    /* So many consecutive members share a scale-up domain; 0: there are none. Under TWILL_COLL_TWO_TIER the ranks of a
-     * last, incomplete domain hand their data to the domain before. */
+    /* So many consecutive ranks (in a group, members) share a scale-up domain; 0: there are none. Under
+     * TWILL_COLL_TWO_TIER the ranks of a last, incomplete domain hand their data to the domain before. */
     uint32_t domain_ranks;
     uint64_t piece_count; /* the elements that a pipeline moves in a step; 0: all at once */
+};
+
+/* Which members of a larger job (its hosts, or the ranks of MPI_COMM_WORLD) take part. Zero: rank i is member i. */
+struct twill_coll_group {
+    uint32_t first, stride; /* rank i is member first + i * stride; a stride of 0 counts as 1 */
+    const uint32_t *list;   /* if not NULL, it is list[i] instead. All must differ. */
+};
+
+/* A config, and how it lies on a cluster. With the rest zero, a plan does what its config alone does. */
+struct twill_coll_plan {
+    struct twill_coll_config config;
     /* Each rank has a NIC of its own, and the i-th ranks of all domains share rail i. A ring then has a channel for
      * each rail. The tiers of TWILL_COLL_TWO_TIER work at once, on successive pieces. TWILL_COLL_IN_NETWORK does the
      * same if the domains are complete, with each rail's switches in place of its ring. */
@@ -156,8 +163,6 @@ struct twill_coll_action {
     uint32_t peer;
     uint64_t count; /* 0 only in a barrier */
     struct twill_coll_place source, target;
-    uint32_t channel;
-    uint32_t peer_member; /* the peer's number in the larger job, or TWILL_COLL_SWITCH */
 };
 
 /* A step takes the latency, and the time of the most bytes that one rank sends or receives in it, and reduces. */
@@ -169,11 +174,23 @@ struct twill_coll_model {
     uint64_t reduce_bps;                         /* how fast a rank combines what it receives; 0: in no time */
 };
 
+/* A plan, checked and worked out. */
+struct twill_coll_shape_ {
+    enum twill_coll_operation operation;
+    enum twill_coll_algorithm algorithm;
+    uint32_t ranks, root;
+    uint64_t count, piece_count;
+    uint32_t domain_ranks; /* counts ranks, not members: 0 to `ranks` */
+    uint32_t channels;     /* in use */
+    bool in_place;
+    bool rails; /* it works inside the domains, and then along the rails */
+};
+
 struct twill_coll { /* all private */
-    struct twill_coll_config config_;
+    struct twill_coll_shape_ config_;
     uint32_t rank_;
     uint32_t channel_, first_channel_, last_channel_;
-    uint32_t batch_count_, batch_next_;
+    uint32_t batch_count_, batch_next_, batch_channel_;
     uint64_t step_, steps_;
     uint64_t part_; /* of a step that has more actions than a batch */
     struct twill_coll_action batch_[TWILL_COLL_MAX_TRANSFERS];
@@ -185,27 +202,12 @@ TWILL_API const char *twill_coll_strerror(enum twill_coll_error error);
 TWILL_API const char *twill_coll_operation_name(enum twill_coll_operation operation);
 TWILL_API const char *twill_coll_algorithm_name(enum twill_coll_algorithm algorithm);
 
-/* A rank's number in the larger job, and the reverse: `ranks` for a stranger. The reverse searches a list. */
-TWILL_API uint32_t twill_coll_member(const struct twill_coll_config *config, uint32_t rank);
-TWILL_API uint32_t twill_coll_rank_of(const struct twill_coll_config *config, uint32_t member);
-
-/* How many channels the algorithm uses. 0 if the config is bad. */
-TWILL_API uint32_t twill_coll_channels(struct twill_coll_config config);
-/* How many reduction trees the switches need; 0 if none. Rank r is on tree r % trees. In a step, either each rank of a
- * tree has one send to TWILL_COLL_SWITCH and one receive from it, all of one count, or none has. */
-TWILL_API uint32_t twill_coll_trees(struct twill_coll_config config);
-
 /* The scratch elements that each rank needs. No all-reduce needs any. 0 if the config is bad. */
 TWILL_API uint64_t twill_coll_scratch_count(struct twill_coll_config config);
 
-/* The schedule of all channels, which take each step together. A failed init leaves the struct as it was, so a fresh
- * one must not be used. O(1), or O(ranks) for a group that is a list or lies askew in its domains. */
+/* A failed init leaves the struct as it was, so a fresh one must not be used. O(1). */
 TWILL_API enum twill_coll_error twill_coll_init(struct twill_coll *schedule, struct twill_coll_config config,
                                                 uint32_t rank);
-/* That of one channel. Channels touch different elements of each buffer, so each may go at its own pace, if its
- * transfers match only its own: give it a tag or a connection. */
-TWILL_API enum twill_coll_error twill_coll_init_channel(struct twill_coll *schedule, struct twill_coll_config config,
-                                                        uint32_t rank, uint32_t channel);
 /* False when the rank is done. A whole schedule takes time in proportion to its steps and actions. */
 TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_action *action);
 
@@ -213,15 +215,40 @@ TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_ac
 TWILL_API uint64_t twill_coll_cost_ns(struct twill_coll_config config, struct twill_coll_model model);
 /* Sets `algorithm` and `piece_count` to the cheapest. */
 TWILL_API enum twill_coll_error twill_coll_choose(struct twill_coll_config *config, struct twill_coll_model model);
-/* Keeps the algorithm, and sets `piece_count` alone. */
-TWILL_API enum twill_coll_error twill_coll_choose_pieces(struct twill_coll_config *config,
-                                                         struct twill_coll_model model);
 
 /* As nccl-tests defines them, which prints them in units of 8 * 10^9 of these. algbw is the larger buffer over the
  * time. busbw scales it to what a ring would put on each link, whatever the algorithm: with reduction in the network it
  * can exceed the link's rate. Both are 0 for a time of 0 or a bad config. */
 TWILL_API uint64_t twill_coll_algbw_bps(struct twill_coll_config config, uint32_t element_bytes, uint64_t elapsed_ns);
 TWILL_API uint64_t twill_coll_busbw_bps(struct twill_coll_config config, uint32_t element_bytes, uint64_t elapsed_ns);
+
+/* -- Plans. Each call takes O(ranks) more for a group that is a list, or that lies askew in its domains. -- */
+
+/* As twill_coll_init(), for TWILL_COLL_ALL_CHANNELS, which then take each step together, or for one. Channels touch
+ * different elements of each buffer, so each may go at its own pace, if its transfers match only its own: give it a tag
+ * or a connection. The plan is not kept. */
+TWILL_API enum twill_coll_error twill_coll_init_plan(struct twill_coll *schedule, const struct twill_coll_plan *plan,
+                                                     uint32_t rank, uint32_t channel);
+/* The channel of the action that twill_coll_next() gave last. */
+TWILL_API uint32_t twill_coll_current_channel(const struct twill_coll *schedule);
+
+/* Ranks, the root and an action's peer count within the group. This is such a rank's number in the larger job;
+ * TWILL_COLL_SWITCH stays as it is. The reverse gives `ranks` for a stranger. */
+TWILL_API uint32_t twill_coll_plan_member(const struct twill_coll_plan *plan, uint32_t rank);
+TWILL_API uint32_t twill_coll_plan_rank(const struct twill_coll_plan *plan, uint32_t member);
+
+/* How many channels the algorithm uses. 0 if the plan is bad. */
+TWILL_API uint32_t twill_coll_plan_channels(const struct twill_coll_plan *plan);
+/* How many reduction trees the switches need; 0 if none. Rank r is on tree r % trees. In a step, either each rank of a
+ * tree has one send to TWILL_COLL_SWITCH and one receive from it, all of one count, or none has. */
+TWILL_API uint32_t twill_coll_plan_trees(const struct twill_coll_plan *plan);
+
+/* As for a config. The last keeps the algorithm, and sets `piece_count` alone. For scratch and bandwidths, pass
+ * `plan.config` to the calls above. */
+TWILL_API uint64_t twill_coll_plan_cost_ns(const struct twill_coll_plan *plan, struct twill_coll_model model);
+TWILL_API enum twill_coll_error twill_coll_plan_choose(struct twill_coll_plan *plan, struct twill_coll_model model);
+TWILL_API enum twill_coll_error twill_coll_plan_choose_pieces(struct twill_coll_plan *plan,
+                                                              struct twill_coll_model model);
 
 /* ---- Implementation ---- */
 
@@ -326,61 +353,67 @@ TWILL_PRIVATE bool twill_coll_does_(enum twill_coll_algorithm algorithm, enum tw
     return false;
 }
 
-TWILL_PRIVATE uint32_t twill_coll_stride_(const struct twill_coll_config *config)
-{
-    return config->group.stride ? config->group.stride : 1;
-}
-
 TWILL_API enum twill_coll_error twill_coll_config_check(const struct twill_coll_config *config)
 {
     if (!config->ranks || config->ranks > TWILL_COLL_MAX_RANKS)
-        return TWILL_COLL_ERR_RANKS;
-    if (!config->group.list &&
-        config->group.first + (uint64_t)(config->ranks - 1) * twill_coll_stride_(config) >= TWILL_COLL_SWITCH)
         return TWILL_COLL_ERR_RANKS;
     if (config->root >= config->ranks)
         return TWILL_COLL_ERR_ROOT;
     if (config->count > TWILL_DIV64((1ull << 56) - 1, config->ranks))
         return TWILL_COLL_ERR_COUNT;
-    if ((config->algorithm == TWILL_COLL_TWO_TIER && !config->domain_ranks) ||
-        config->channels > TWILL_COLL_MAX_CHANNELS)
+    if (config->algorithm == TWILL_COLL_TWO_TIER && !config->domain_ranks)
         return TWILL_COLL_ERR_DOMAIN;
     return twill_coll_does_(config->algorithm, config->operation) ? TWILL_COLL_OK : TWILL_COLL_ERR_ALGORITHM;
 }
 
-/* -- Groups -- */
+/* -- Plans -- */
 
-TWILL_API uint32_t twill_coll_member(const struct twill_coll_config *config, uint32_t rank)
+TWILL_PRIVATE struct twill_coll_plan twill_coll_plan_of_(struct twill_coll_config config)
 {
-    TWILL_ASSERT(rank < config->ranks);
-    return config->group.list ? config->group.list[rank] : config->group.first + rank * twill_coll_stride_(config);
+    struct twill_coll_plan plan = {config, false, 0, {0, 0, NULL}};
+    return plan;
 }
 
-TWILL_API uint32_t twill_coll_rank_of(const struct twill_coll_config *config, uint32_t member)
+TWILL_PRIVATE uint32_t twill_coll_stride_(const struct twill_coll_plan *plan)
 {
-    uint32_t rank = config->group.list ? 0 : (member - config->group.first) / twill_coll_stride_(config);
-    while (config->group.list && rank < config->ranks && config->group.list[rank] != member)
+    return plan->group.stride ? plan->group.stride : 1;
+}
+
+TWILL_API uint32_t twill_coll_plan_member(const struct twill_coll_plan *plan, uint32_t rank)
+{
+    if (rank == TWILL_COLL_SWITCH)
+        return rank;
+    TWILL_ASSERT(rank < plan->config.ranks);
+    return plan->group.list ? plan->group.list[rank] : plan->group.first + rank * twill_coll_stride_(plan);
+}
+
+TWILL_API uint32_t twill_coll_plan_rank(const struct twill_coll_plan *plan, uint32_t member)
+{
+    uint32_t ranks = plan->config.ranks;
+    uint32_t rank = plan->group.list ? 0 : (member - plan->group.first) / twill_coll_stride_(plan);
+    while (plan->group.list && rank < ranks && plan->group.list[rank] != member)
         rank++;
-    return rank < config->ranks && twill_coll_member(config, rank) == member ? rank : config->ranks;
+    return rank < ranks && twill_coll_plan_member(plan, rank) == member ? rank : ranks;
 }
 
 /* How many consecutive ranks share a domain. 1 unless each domain has as many, or the last fewer. */
-TWILL_PRIVATE uint32_t twill_coll_ranks_per_domain_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint32_t twill_coll_ranks_per_domain_(const struct twill_coll_plan *plan)
 {
-    uint32_t members = config->domain_ranks, stride = twill_coll_stride_(config), each = 0;
-    if (!config->group.list && members % stride == 0 && config->group.first % members < stride)
-        return members / stride < config->ranks ? members / stride : config->ranks;
-    for (uint32_t rank = 1; rank < config->ranks; rank++) {
-        bool begins = twill_coll_member(config, rank) / members != twill_coll_member(config, rank - 1) / members;
+    uint32_t ranks = plan->config.ranks, members = plan->config.domain_ranks;
+    uint32_t stride = twill_coll_stride_(plan), each = 0;
+    if (!plan->group.list && members % stride == 0 && plan->group.first % members < stride)
+        return members / stride < ranks ? members / stride : ranks;
+    for (uint32_t rank = 1; rank < ranks; rank++) {
+        bool begins = twill_coll_plan_member(plan, rank) / members != twill_coll_plan_member(plan, rank - 1) / members;
         if (begins && !each)
             each = rank;
         if (each && begins != (rank % each == 0))
             return 1;
     }
-    return each ? each : config->ranks;
+    return each ? each : ranks;
 }
 
-TWILL_PRIVATE bool twill_coll_keeps_to_rails_(const struct twill_coll_config *config)
+TWILL_PRIVATE bool twill_coll_keeps_to_rails_(const struct twill_coll_shape_ *config)
 {
     uint32_t n = config->ranks, g = config->domain_ranks;
     switch (config->algorithm) {
@@ -392,33 +425,49 @@ TWILL_PRIVATE bool twill_coll_keeps_to_rails_(const struct twill_coll_config *co
     }
 }
 
-/* Checks a config and puts it in the form that all below rely on: `domain_ranks` counts ranks, 0 to `ranks`;
- * `channels` is the number in use; and `rails` says that it works inside the domains and then along the rails. */
-TWILL_PRIVATE enum twill_coll_error twill_coll_settle_(struct twill_coll_config *config)
+/* Checks a plan, and puts it in the form that all below rely on. */
+TWILL_PRIVATE enum twill_coll_error twill_coll_settle_(struct twill_coll_shape_ *shape,
+                                                       const struct twill_coll_plan *plan)
 {
+    const struct twill_coll_config *config = &plan->config;
     enum twill_coll_error error = twill_coll_config_check(config);
     if (error)
         return error;
-    uint32_t g = config->domain_ranks = config->domain_ranks ? twill_coll_ranks_per_domain_(config) : 0;
-    bool rails = config->rails && g > 1 && g < config->ranks;
-    if (config->algorithm != TWILL_COLL_RING || (!config->channels && !rails))
-        config->channels = 1;
-    else if (!config->channels)
-        config->channels = g < TWILL_COLL_MAX_CHANNELS ? g : TWILL_COLL_MAX_CHANNELS;
-    config->rails = rails && twill_coll_keeps_to_rails_(config);
+    if (!plan->group.list &&
+        plan->group.first + (uint64_t)(config->ranks - 1) * twill_coll_stride_(plan) >= TWILL_COLL_SWITCH)
+        return TWILL_COLL_ERR_RANKS;
+    if (plan->channels > TWILL_COLL_MAX_CHANNELS)
+        return TWILL_COLL_ERR_DOMAIN;
+
+    shape->operation = config->operation;
+    shape->algorithm = config->algorithm;
+    shape->ranks = config->ranks;
+    shape->root = config->root;
+    shape->count = config->count;
+    shape->piece_count = config->piece_count;
+    shape->in_place = config->in_place;
+    uint32_t g = shape->domain_ranks = config->domain_ranks ? twill_coll_ranks_per_domain_(plan) : 0;
+    bool rails = plan->rails && g > 1 && g < config->ranks;
+    if (config->algorithm != TWILL_COLL_RING || (!plan->channels && !rails))
+        shape->channels = 1;
+    else
+        shape->channels = plan->channels ? plan->channels : g < TWILL_COLL_MAX_CHANNELS ? g : TWILL_COLL_MAX_CHANNELS;
+    shape->rails = rails && twill_coll_keeps_to_rails_(shape);
     return TWILL_COLL_OK;
 }
 
-TWILL_API uint32_t twill_coll_channels(struct twill_coll_config config)
+TWILL_API uint32_t twill_coll_plan_channels(const struct twill_coll_plan *plan)
 {
-    return twill_coll_settle_(&config) ? 0 : config.channels;
+    struct twill_coll_shape_ shape;
+    return twill_coll_settle_(&shape, plan) ? 0 : shape.channels;
 }
 
-TWILL_API uint32_t twill_coll_trees(struct twill_coll_config config)
+TWILL_API uint32_t twill_coll_plan_trees(const struct twill_coll_plan *plan)
 {
-    if (twill_coll_settle_(&config) || config.algorithm != TWILL_COLL_IN_NETWORK)
+    struct twill_coll_shape_ shape;
+    if (twill_coll_settle_(&shape, plan) || shape.algorithm != TWILL_COLL_IN_NETWORK)
         return 0;
-    return config.rails ? config.domain_ranks : 1;
+    return shape.rails ? shape.domain_ranks : 1;
 }
 
 /* -- The shape of a schedule -- */
@@ -459,35 +508,35 @@ TWILL_PRIVATE struct twill_coll_range_ twill_coll_part_(struct twill_coll_range_
 }
 
 /* The most that one pipeline moves. Each tree takes half of the data, and each channel its share. */
-TWILL_PRIVATE uint64_t twill_coll_pipeline_count_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint64_t twill_coll_pipeline_count_(const struct twill_coll_shape_ *config)
 {
     return twill_coll_divide_up_(config->count, config->algorithm == TWILL_COLL_DOUBLE_TREE ? 2 : config->channels);
 }
 
 /* The first piece of a pipeline, which no later one exceeds. */
-TWILL_PRIVATE uint64_t twill_coll_piece_count_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint64_t twill_coll_piece_count_(const struct twill_coll_shape_ *config)
 {
     uint64_t all = twill_coll_pipeline_count_(config);
     return config->piece_count && config->piece_count < all ? config->piece_count : all;
 }
 
-TWILL_PRIVATE uint64_t twill_coll_pieces_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint64_t twill_coll_pieces_(const struct twill_coll_shape_ *config)
 {
     return twill_coll_divide_up_(twill_coll_pipeline_count_(config), twill_coll_piece_count_(config));
 }
 
-TWILL_PRIVATE bool twill_coll_has_tiers_(const struct twill_coll_config *config)
+TWILL_PRIVATE bool twill_coll_has_tiers_(const struct twill_coll_shape_ *config)
 {
     return config->algorithm == TWILL_COLL_TWO_TIER || (config->algorithm == TWILL_COLL_IN_NETWORK && config->rails);
 }
 
-TWILL_PRIVATE bool twill_coll_overlaps_(const struct twill_coll_config *config)
+TWILL_PRIVATE bool twill_coll_overlaps_(const struct twill_coll_shape_ *config)
 {
     return config->rails && twill_coll_has_tiers_(config) && config->piece_count && config->piece_count < config->count;
 }
 
 /* Two tiers have three phases: 0 scatters inside each domain, 1 reduces along each rail, and 2 gathers inside. */
-TWILL_PRIVATE uint32_t twill_coll_phase_steps_(const struct twill_coll_config *config, uint32_t phase)
+TWILL_PRIVATE uint32_t twill_coll_phase_steps_(const struct twill_coll_shape_ *config, uint32_t phase)
 {
     if (phase != 1)
         return config->domain_ranks - 1;
@@ -495,14 +544,14 @@ TWILL_PRIVATE uint32_t twill_coll_phase_steps_(const struct twill_coll_config *c
 }
 
 /* Phases that overlap all take as many steps as the longest: a round. */
-TWILL_PRIVATE uint32_t twill_coll_round_steps_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint32_t twill_coll_round_steps_(const struct twill_coll_shape_ *config)
 {
     uint32_t inside = twill_coll_phase_steps_(config, 0), across = twill_coll_phase_steps_(config, 1);
     return inside > across ? inside : across;
 }
 
 /* The ranks that an algorithm proper can use. Each other rank hands its data to one of them, and gets the result. */
-TWILL_PRIVATE uint32_t twill_coll_core_ranks_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint32_t twill_coll_core_ranks_(const struct twill_coll_shape_ *config)
 {
     if (config->algorithm == TWILL_COLL_HALVING_DOUBLING || config->algorithm == TWILL_COLL_RECURSIVE_DOUBLING)
         return (uint32_t)1 << (twill_coll_levels_(config->ranks + 1) - 1);
@@ -510,7 +559,7 @@ TWILL_PRIVATE uint32_t twill_coll_core_ranks_(const struct twill_coll_config *co
 }
 
 /* The steps in which something is sent. */
-TWILL_PRIVATE uint64_t twill_coll_steps_(const struct twill_coll_config *config)
+TWILL_PRIVATE uint64_t twill_coll_steps_(const struct twill_coll_shape_ *config)
 {
     uint32_t ranks = twill_coll_core_ranks_(config), levels = twill_coll_levels_(ranks);
     uint32_t handing_over = ranks < config->ranks ? 2 : 0;
@@ -562,8 +611,7 @@ TWILL_PRIVATE enum twill_coll_buffer twill_coll_input_(const struct twill_coll *
 TWILL_PRIVATE void twill_coll_add_(struct twill_coll *s, enum twill_coll_kind kind, uint32_t peer,
                                    struct twill_coll_place target, struct twill_coll_place source, uint64_t count)
 {
-    uint32_t member = peer == TWILL_COLL_SWITCH ? peer : twill_coll_member(&s->config_, peer);
-    struct twill_coll_action action = {s->step_, kind, peer, count, source, target, s->channel_, member};
+    struct twill_coll_action action = {s->step_, kind, peer, count, source, target};
     if (count || s->config_.operation == TWILL_COLL_BARRIER)
         s->batch_[s->batch_count_++] = action;
 }
@@ -646,7 +694,7 @@ TWILL_PRIVATE uint32_t twill_coll_entry_rail_(uint32_t domain, uint32_t domains)
     return domain == domains ? 0 : domain % 2 ? 1 : domain + 1 == domains ? 2 : 0;
 }
 
-TWILL_PRIVATE bool twill_coll_rotates_(const struct twill_coll_config *config)
+TWILL_PRIVATE bool twill_coll_rotates_(const struct twill_coll_shape_ *config)
 {
     return config->channels > 1 && config->domain_ranks > 1 && config->domain_ranks < config->ranks;
 }
@@ -1034,7 +1082,7 @@ TWILL_PRIVATE void twill_coll_barrier_step_(struct twill_coll *s, uint32_t j)
 /* What a rank keeps of its own input goes to the output by a copy, in step 0. */
 TWILL_PRIVATE void twill_coll_keep_own_(struct twill_coll *s)
 {
-    const struct twill_coll_config *config = &s->config_;
+    const struct twill_coll_shape_ *config = &s->config_;
     uint64_t block = s->rank_ * config->count;
     bool pairwise = config->algorithm == TWILL_COLL_PAIRWISE, gathers = config->operation == TWILL_COLL_ALL_GATHER;
     bool broadcasts = config->operation == TWILL_COLL_BROADCAST && s->rank_ == config->root;
@@ -1062,7 +1110,7 @@ TWILL_PRIVATE void twill_coll_all_reduce_step_(struct twill_coll *s)
 }
 
 /* Fills the batch. True: the step has a further part. */
-TWILL_PRIVATE bool twill_coll_plan_(struct twill_coll *s)
+TWILL_PRIVATE bool twill_coll_fill_batch_(struct twill_coll *s)
 {
     uint32_t n = s->config_.ranks, j = (uint32_t)s->step_;
     switch (s->config_.operation) {
@@ -1081,12 +1129,12 @@ TWILL_PRIVATE bool twill_coll_plan_(struct twill_coll *s)
     return false;
 }
 
-TWILL_PRIVATE void twill_coll_start_(struct twill_coll *s, const struct twill_coll_config *config, uint32_t rank,
+TWILL_PRIVATE void twill_coll_start_(struct twill_coll *s, const struct twill_coll_shape_ *config, uint32_t rank,
                                      uint32_t first_channel, uint32_t last_channel)
 {
     s->config_ = *config;
     s->rank_ = rank;
-    s->channel_ = s->first_channel_ = first_channel;
+    s->channel_ = s->first_channel_ = s->batch_channel_ = first_channel;
     s->last_channel_ = last_channel;
     s->batch_count_ = s->batch_next_ = 0;
     s->step_ = s->part_ = 0;
@@ -1096,25 +1144,26 @@ TWILL_PRIVATE void twill_coll_start_(struct twill_coll *s, const struct twill_co
     twill_coll_keep_own_(s);
 }
 
-TWILL_API enum twill_coll_error twill_coll_init(struct twill_coll *schedule, struct twill_coll_config config,
-                                                uint32_t rank)
+TWILL_API enum twill_coll_error twill_coll_init_plan(struct twill_coll *schedule, const struct twill_coll_plan *plan,
+                                                     uint32_t rank, uint32_t channel)
 {
-    enum twill_coll_error error = twill_coll_settle_(&config);
-    if (error || rank >= config.ranks)
+    struct twill_coll_shape_ shape;
+    bool all = channel == TWILL_COLL_ALL_CHANNELS;
+    enum twill_coll_error error = twill_coll_settle_(&shape, plan);
+    if (error || rank >= shape.ranks || (!all && channel >= shape.channels))
         return error ? error : TWILL_COLL_ERR_RANK;
-    twill_coll_start_(schedule, &config, rank, 0, config.channels - 1);
+    twill_coll_start_(schedule, &shape, rank, all ? 0 : channel, all ? shape.channels - 1 : channel);
     return TWILL_COLL_OK;
 }
 
-TWILL_API enum twill_coll_error twill_coll_init_channel(struct twill_coll *schedule, struct twill_coll_config config,
-                                                        uint32_t rank, uint32_t channel)
+TWILL_API enum twill_coll_error twill_coll_init(struct twill_coll *schedule, struct twill_coll_config config,
+                                                uint32_t rank)
 {
-    enum twill_coll_error error = twill_coll_settle_(&config);
-    if (error || rank >= config.ranks || channel >= config.channels)
-        return error ? error : TWILL_COLL_ERR_RANK;
-    twill_coll_start_(schedule, &config, rank, channel, channel);
-    return TWILL_COLL_OK;
+    struct twill_coll_plan plan = twill_coll_plan_of_(config);
+    return twill_coll_init_plan(schedule, &plan, rank, TWILL_COLL_ALL_CHANNELS);
 }
+
+TWILL_API uint32_t twill_coll_current_channel(const struct twill_coll *schedule) { return schedule->batch_channel_; }
 
 TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_action *action)
 {
@@ -1122,7 +1171,8 @@ TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_ac
         if (schedule->step_ == schedule->steps_)
             return false;
         schedule->batch_count_ = schedule->batch_next_ = 0;
-        if (twill_coll_plan_(schedule)) {
+        schedule->batch_channel_ = schedule->channel_;
+        if (twill_coll_fill_batch_(schedule)) {
             schedule->part_++;
         } else if (schedule->channel_ < schedule->last_channel_) {
             schedule->channel_++;
@@ -1139,7 +1189,7 @@ TWILL_API bool twill_coll_next(struct twill_coll *schedule, struct twill_coll_ac
 /* -- Cost -- */
 
 /* The elements of the busiest rank of each step, summed over the steps that cross the network; of one channel. */
-TWILL_PRIVATE uint64_t twill_coll_load_(const struct twill_coll_config *config, uint64_t steps)
+TWILL_PRIVATE uint64_t twill_coll_load_(const struct twill_coll_shape_ *config, uint64_t steps)
 {
     uint32_t ranks = twill_coll_core_ranks_(config);
     uint64_t count = config->count, load = ranks < config->ranks ? 2 * count : 0,
@@ -1175,7 +1225,7 @@ TWILL_PRIVATE uint64_t twill_coll_add_ns_(uint64_t a, uint64_t b) { return a + b
 TWILL_PRIVATE uint64_t twill_coll_longer_ns_(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 /* Of the load, the part that ranks reduce. Most all-reduces spend the other half on passing results round. */
-TWILL_PRIVATE uint64_t twill_coll_reduced_(const struct twill_coll_config *config, uint64_t load)
+TWILL_PRIVATE uint64_t twill_coll_reduced_(const struct twill_coll_shape_ *config, uint64_t load)
 {
     if (config->operation != TWILL_COLL_ALL_REDUCE)
         return config->operation == TWILL_COLL_REDUCE || config->operation == TWILL_COLL_REDUCE_SCATTER ? load : 0;
@@ -1199,7 +1249,7 @@ TWILL_PRIVATE uint64_t twill_coll_sending_ns_(const struct twill_coll_model *mod
 }
 
 /* The NIC and the link into the domain work at once. The smallest domain has the most channels on a NIC. */
-TWILL_PRIVATE uint64_t twill_coll_channels_ns_(const struct twill_coll_config *config,
+TWILL_PRIVATE uint64_t twill_coll_channels_ns_(const struct twill_coll_shape_ *config,
                                                const struct twill_coll_model *model, uint64_t steps, uint64_t load)
 {
     uint32_t g = config->domain_ranks, nics = config->ranks % g ? config->ranks % g : g, channels = config->channels;
@@ -1208,7 +1258,7 @@ TWILL_PRIVATE uint64_t twill_coll_channels_ns_(const struct twill_coll_config *c
 }
 
 /* Partners that differ in a low bit share a domain, and the others a rail. */
-TWILL_PRIVATE uint64_t twill_coll_doubling_ns_(const struct twill_coll_config *config,
+TWILL_PRIVATE uint64_t twill_coll_doubling_ns_(const struct twill_coll_shape_ *config,
                                                const struct twill_coll_model *model)
 {
     uint64_t ns = 0, passes = config->algorithm == TWILL_COLL_HALVING_DOUBLING ? 2 : 1;
@@ -1220,7 +1270,7 @@ TWILL_PRIVATE uint64_t twill_coll_doubling_ns_(const struct twill_coll_config *c
 }
 
 /* Round r, in which phase p has piece r - p. */
-TWILL_PRIVATE uint64_t twill_coll_round_ns_(const struct twill_coll_config *config,
+TWILL_PRIVATE uint64_t twill_coll_round_ns_(const struct twill_coll_shape_ *config,
                                             const struct twill_coll_model *model, uint64_t round)
 {
     uint64_t pieces = twill_coll_pieces_(config), each = config->piece_count, loads[3];
@@ -1236,7 +1286,7 @@ TWILL_PRIVATE uint64_t twill_coll_round_ns_(const struct twill_coll_config *conf
 }
 
 /* Two rounds fill the pipeline and three have the last piece. Those between are alike. */
-TWILL_PRIVATE uint64_t twill_coll_overlapped_ns_(const struct twill_coll_config *config,
+TWILL_PRIVATE uint64_t twill_coll_overlapped_ns_(const struct twill_coll_shape_ *config,
                                                  const struct twill_coll_model *model)
 {
     uint64_t pieces = twill_coll_pieces_(config), alike = pieces > 3 ? pieces - 3 : 0;
@@ -1248,7 +1298,7 @@ TWILL_PRIVATE uint64_t twill_coll_overlapped_ns_(const struct twill_coll_config 
     return ns;
 }
 
-TWILL_PRIVATE uint64_t twill_coll_settled_cost_ns_(const struct twill_coll_config *config,
+TWILL_PRIVATE uint64_t twill_coll_settled_cost_ns_(const struct twill_coll_shape_ *config,
                                                    const struct twill_coll_model *model)
 {
     bool in_network = config->algorithm == TWILL_COLL_IN_NETWORK;
@@ -1276,15 +1326,22 @@ TWILL_PRIVATE uint64_t twill_coll_settled_cost_ns_(const struct twill_coll_confi
     return twill_coll_add_ns_(ns, twill_coll_sending_ns_(model, false, steps - inside, load));
 }
 
+TWILL_API uint64_t twill_coll_plan_cost_ns(const struct twill_coll_plan *plan, struct twill_coll_model model)
+{
+    struct twill_coll_shape_ shape;
+    if (twill_coll_settle_(&shape, plan) || !model.rate_bps || !model.element_bytes)
+        return TWILL_NEVER_NS;
+    return twill_coll_settled_cost_ns_(&shape, &model);
+}
+
 TWILL_API uint64_t twill_coll_cost_ns(struct twill_coll_config config, struct twill_coll_model model)
 {
-    if (twill_coll_settle_(&config) || !model.rate_bps || !model.element_bytes)
-        return TWILL_NEVER_NS;
-    return twill_coll_settled_cost_ns_(&config, &model);
+    struct twill_coll_plan plan = twill_coll_plan_of_(config);
+    return twill_coll_plan_cost_ns(&plan, model);
 }
 
 /* Halves the pieces of a pipeline, from the whole down, and leaves the cheapest in `piece_count`. */
-TWILL_PRIVATE uint64_t twill_coll_best_pieces_ns_(struct twill_coll_config *config,
+TWILL_PRIVATE uint64_t twill_coll_best_pieces_ns_(struct twill_coll_shape_ *config,
                                                   const struct twill_coll_model *model)
 {
     bool rooted = config->operation == TWILL_COLL_BROADCAST || config->operation == TWILL_COLL_REDUCE;
@@ -1302,25 +1359,26 @@ TWILL_PRIVATE uint64_t twill_coll_best_pieces_ns_(struct twill_coll_config *conf
     return best_ns;
 }
 
-TWILL_API enum twill_coll_error twill_coll_choose(struct twill_coll_config *config, struct twill_coll_model model)
+TWILL_API enum twill_coll_error twill_coll_plan_choose(struct twill_coll_plan *plan, struct twill_coll_model model)
 {
     enum twill_coll_error error = TWILL_COLL_ERR_ALGORITHM;
+    struct twill_coll_plan trial = *plan;
     uint64_t best_ns = 0;
     if (!model.rate_bps || !model.element_bytes)
         return TWILL_COLL_ERR_MODEL;
     for (unsigned algorithm = 0; algorithm <= TWILL_COLL_BRUCK; algorithm++) {
-        struct twill_coll_config trial = *config;
-        trial.algorithm = (enum twill_coll_algorithm)algorithm;
-        enum twill_coll_error refusal = twill_coll_settle_(&trial);
+        struct twill_coll_shape_ shape;
+        trial.config.algorithm = (enum twill_coll_algorithm)algorithm;
+        enum twill_coll_error refusal = twill_coll_settle_(&shape, &trial);
         if (refusal == TWILL_COLL_ERR_ALGORITHM ||
             (refusal == TWILL_COLL_ERR_DOMAIN && algorithm == TWILL_COLL_TWO_TIER))
             continue;
         if (refusal)
             return refusal;
-        uint64_t cost_ns = twill_coll_best_pieces_ns_(&trial, &model);
+        uint64_t cost_ns = twill_coll_best_pieces_ns_(&shape, &model);
         if (error || cost_ns < best_ns) {
-            config->algorithm = trial.algorithm;
-            config->piece_count = trial.piece_count;
+            plan->config.algorithm = shape.algorithm;
+            plan->config.piece_count = shape.piece_count;
             best_ns = cost_ns;
             error = TWILL_COLL_OK;
         }
@@ -1328,15 +1386,23 @@ TWILL_API enum twill_coll_error twill_coll_choose(struct twill_coll_config *conf
     return error;
 }
 
-TWILL_API enum twill_coll_error twill_coll_choose_pieces(struct twill_coll_config *config,
-                                                         struct twill_coll_model model)
+TWILL_API enum twill_coll_error twill_coll_choose(struct twill_coll_config *config, struct twill_coll_model model)
 {
-    struct twill_coll_config trial = *config;
-    enum twill_coll_error error = twill_coll_settle_(&trial);
+    struct twill_coll_plan plan = twill_coll_plan_of_(*config);
+    enum twill_coll_error error = twill_coll_plan_choose(&plan, model);
+    *config = plan.config;
+    return error;
+}
+
+TWILL_API enum twill_coll_error twill_coll_plan_choose_pieces(struct twill_coll_plan *plan,
+                                                              struct twill_coll_model model)
+{
+    struct twill_coll_shape_ shape;
+    enum twill_coll_error error = twill_coll_settle_(&shape, plan);
     if (error || !model.rate_bps || !model.element_bytes)
         return error ? error : TWILL_COLL_ERR_MODEL;
-    twill_coll_best_pieces_ns_(&trial, &model);
-    config->piece_count = trial.piece_count;
+    twill_coll_best_pieces_ns_(&shape, &model);
+    plan->config.piece_count = shape.piece_count;
     return TWILL_COLL_OK;
 }
 

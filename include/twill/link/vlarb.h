@@ -86,9 +86,6 @@ struct twill_vlarb_config {
     bool forgive_overdraft;
     uint8_t sl2vl[TWILL_VLARB_SLS]; /* 15 drops that SL */
     struct twill_vlarb_entry high[TWILL_VLARB_MAX_ENTRIES], low[TWILL_VLARB_MAX_ENTRIES];
-    /* The entries that each table of the port holds (VLArbHighCap and VLArbLowCap, mostly 8); later ones are ignored.
-     * 0: all, except that OpenSM's default low table is cut as a real port cuts it, so that its lanes stay equal. */
-    uint8_t table_entries;
 };
 
 /* Which of OpenSM's options apply: qos_ca_*, qos_swe_*, qos_sw0_* or qos_rtr_*, ahead of plain qos_*. */
@@ -139,6 +136,11 @@ TWILL_API enum twill_vlarb_error twill_vlarb_parse(struct twill_vlarb_config *co
 
 /* A refusal leaves *arbiter as it was: one that was running goes on with its old tables. */
 TWILL_API enum twill_vlarb_error twill_vlarb_init(struct twill_vlarb *arbiter, struct twill_vlarb_config config);
+/* The same for a port whose tables hold so many entries each (VLArbHighCap and VLArbLowCap, mostly 8; up to 64), and
+ * which ignores later ones. With 0, as in the call above, all count, except that OpenSM's default low table is cut as a
+ * real port cuts it, so that its lanes stay equal. */
+TWILL_API enum twill_vlarb_error twill_vlarb_init_capped(struct twill_vlarb *arbiter, struct twill_vlarb_config config,
+                                                         unsigned table_entries);
 
 /* The VL of a service level (0 to 15), or TWILL_VLARB_NONE. */
 TWILL_API int twill_vlarb_map(const struct twill_vlarb *arbiter, unsigned sl);
@@ -198,8 +200,6 @@ TWILL_API const char *twill_vlarb_strerror(enum twill_vlarb_error error)
 /* OpenSM's default gives 4 blocks to each of lanes 1 to 14. A port of 1, 2, 4 or 8 lanes takes its first 8 entries. */
 TWILL_PRIVATE unsigned twill_vlarb_low_entries_(const struct twill_vlarb_config *config)
 {
-    if (config->table_entries)
-        return config->table_entries;
     for (unsigned i = 0; i < TWILL_VLARB_MAX_ENTRIES; i++)
         if (i >= 1 && i <= 14 ? config->low[i].vl != i || config->low[i].weight_blocks != 4
                               : config->low[i].weight_blocks != 0)
@@ -220,9 +220,15 @@ TWILL_PRIVATE void twill_vlarb_table_init_(struct twill_vlarb_table_ *table, con
 
 TWILL_API enum twill_vlarb_error twill_vlarb_init(struct twill_vlarb *arbiter, struct twill_vlarb_config config)
 {
+    return twill_vlarb_init_capped(arbiter, config, 0);
+}
+
+TWILL_API enum twill_vlarb_error twill_vlarb_init_capped(struct twill_vlarb *arbiter, struct twill_vlarb_config config,
+                                                         unsigned table_entries)
+{
     if (config.max_vls < 1 || config.max_vls > 15)
         return TWILL_VLARB_ERR_MAX_VLS;
-    if (config.table_entries > TWILL_VLARB_MAX_ENTRIES)
+    if (table_entries > TWILL_VLARB_MAX_ENTRIES)
         return TWILL_VLARB_ERR_TOO_MANY;
     for (unsigned i = 0; i < TWILL_VLARB_MAX_ENTRIES; i++)
         if (config.high[i].vl > 14 || config.low[i].vl > 14)
@@ -232,9 +238,10 @@ TWILL_API enum twill_vlarb_error twill_vlarb_init(struct twill_vlarb *arbiter, s
             return TWILL_VLARB_ERR_MAPPED_VL;
 
     __builtin_memset(arbiter, 0, sizeof *arbiter);
-    unsigned high_entries = config.table_entries ? config.table_entries : TWILL_VLARB_MAX_ENTRIES;
+    unsigned high_entries = table_entries ? table_entries : TWILL_VLARB_MAX_ENTRIES;
+    unsigned low_entries = table_entries ? table_entries : twill_vlarb_low_entries_(&config);
     twill_vlarb_table_init_(&arbiter->high_, config.high, high_entries, config.max_vls);
-    twill_vlarb_table_init_(&arbiter->low_, config.low, twill_vlarb_low_entries_(&config), config.max_vls);
+    twill_vlarb_table_init_(&arbiter->low_, config.low, low_entries, config.max_vls);
     for (unsigned sl = 0; sl < TWILL_VLARB_SLS; sl++)
         arbiter->sl2vl_[sl] = (uint8_t)(config.sl2vl[sl] == 15 ? 15 : config.sl2vl[sl] % config.max_vls);
     uint32_t limit_bytes = config.high_limit ? (uint32_t)config.high_limit * 4096 : 1;

@@ -31,10 +31,6 @@ struct twill_pcs_channel_config {
     uint32_t delay_bits[TWILL_PCS_MAX_LANES]; /* by output lane, which begins with so many zeros */
     uint32_t bit_errors_ppb;                  /* independent errors in each 10^9 bits, up to half of them */
     uint64_t seed;                            /* of those errors */
-
-    /* The chance, up to 99%, that an error spreads to one bit of the next PAM4 symbol, and so on, as it does in a
-     * decision-feedback equalizer: 750,000,000 for a tap of 1. bit_errors_ppb then counts the starts of bursts. */
-    uint32_t burst_ppb;
 };
 
 struct twill_pcs_channel_counters {
@@ -57,6 +53,7 @@ struct twill_pcs_channel {
     struct twill_pcs_channel_config config_;
     uint64_t survival_[TWILL_PCS_GAP_BITS_]; /* the chance that 2^i bits are all right, in units of 2^-64 */
     size_t position_;
+    uint32_t burst_ppb_;
     struct twill_pcs_wire_ wires_[TWILL_PCS_MAX_LANES];
 };
 
@@ -64,6 +61,10 @@ struct twill_pcs_channel {
 TWILL_API struct twill_pcs_channel_config twill_pcs_channel_config_straight(uint32_t lanes);
 TWILL_API enum twill_pcs_error twill_pcs_channel_init(struct twill_pcs_channel *channel,
                                                       struct twill_pcs_channel_config config);
+
+/* The chance, up to 99% and at first 0, that an error spreads to one bit of the next PAM4 symbol, and so on, as it does
+ * in a decision-feedback equalizer: 750,000,000 for a tap of 1. bit_errors_ppb then counts the starts of bursts. */
+TWILL_API enum twill_pcs_error twill_pcs_channel_set_bursts(struct twill_pcs_channel *channel, uint32_t burst_ppb);
 
 /* Carries `bytes` bytes of each lane; lane p is at `p * stride` in both buffers, which must not overlap. */
 TWILL_API void twill_pcs_channel_pass(struct twill_pcs_channel *channel, uint8_t *out, const uint8_t *in, size_t stride,
@@ -118,10 +119,10 @@ TWILL_PRIVATE uint64_t twill_pcs_draw_gap_(const struct twill_pcs_channel *chann
 TWILL_PRIVATE uint64_t twill_pcs_next_error_(const struct twill_pcs_channel *channel, struct twill_pcs_wire_ *wire,
                                              uint64_t at)
 {
-    if (!channel->config_.burst_ppb)
+    if (!channel->burst_ppb_)
         return at + 1 + twill_pcs_draw_gap_(channel, wire);
     uint64_t random = twill_pcs_draw_(wire), next_symbol = (at | 1) + 1;
-    if ((random >> 32) * 1000000000 >> 32 < channel->config_.burst_ppb)
+    if ((random >> 32) * 1000000000 >> 32 < channel->burst_ppb_)
         return next_symbol + (random & 1);
     return next_symbol + twill_pcs_draw_gap_(channel, wire);
 }
@@ -137,7 +138,7 @@ TWILL_API enum twill_pcs_error twill_pcs_channel_init(struct twill_pcs_channel *
         if (config.delay_bits[i] > TWILL_PCS_CHANNEL_MAX_DELAY_BITS)
             return TWILL_PCS_ERR_SKEW;
     }
-    if (config.bit_errors_ppb > 500000000 || config.burst_ppb > 990000000)
+    if (config.bit_errors_ppb > 500000000)
         return TWILL_PCS_ERR_ERROR_RATE;
 
     __builtin_memset(channel, 0, sizeof *channel);
@@ -149,6 +150,14 @@ TWILL_API enum twill_pcs_error twill_pcs_channel_init(struct twill_pcs_channel *
         channel->wires_[i].random = config.seed * 0xd1342543de82ef95u + ((uint64_t)i << 58);
         channel->wires_[i].until_error = twill_pcs_draw_gap_(channel, &channel->wires_[i]);
     }
+    return TWILL_PCS_OK;
+}
+
+TWILL_API enum twill_pcs_error twill_pcs_channel_set_bursts(struct twill_pcs_channel *channel, uint32_t burst_ppb)
+{
+    if (burst_ppb > 990000000)
+        return TWILL_PCS_ERR_ERROR_RATE;
+    channel->burst_ppb_ = burst_ppb;
     return TWILL_PCS_OK;
 }
 

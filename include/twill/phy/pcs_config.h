@@ -109,7 +109,6 @@ struct twill_pcs_geometry {
     uint32_t codewords, codeword_bytes; /* in a step; 0 without FEC */
     uint32_t marker_period_steps;       /* the standard's */
     uint32_t max_skew_bits;             /* 180 ns; 152 ns at 1600G */
-    uint32_t physical_lanes_of_200g;    /* with symbol multiplexing; 0 below 200G */
 };
 
 /* One step at every stage, in the order of sending. A transmitter and a receiver fill in the same fields, those that
@@ -127,15 +126,18 @@ struct twill_pcs_stages {
     uint8_t lanes[TWILL_PCS_MAX_STEP_BYTES];       /* the PCS lanes in order, lane_bytes each */
 };
 
-/* The standard's values, with seeds of all ones. `physical_lanes` 0 means one for each PCS lane. The lane order is
- * ascending, except that at 800G each physical lane has both flows in equal shares. own_last_markers is set for
- * RS(544,514) on two lanes or one: the standard's four_lane_pmd is its opposite. */
+/* The standard's values, with seeds of all ones but for flow 1's scrambler, which has 0101... `physical_lanes` 0 means
+ * one for each PCS lane. The lane order is ascending, except that at 800G each physical lane has both flows in equal
+ * shares. own_last_markers is set for RS(544,514) on two lanes or one: the standard's four_lane_pmd is its opposite. */
 TWILL_API struct twill_pcs_config twill_pcs_config_ethernet(enum twill_pcs_rate rate, uint32_t physical_lanes);
 TWILL_API enum twill_pcs_error twill_pcs_config_check(const struct twill_pcs_config *config);
 TWILL_API const char *twill_pcs_strerror(enum twill_pcs_error error);
 
 /* A constant. NULL for an unknown rate. */
 TWILL_API const struct twill_pcs_geometry *twill_pcs_geometry_of(enum twill_pcs_rate rate);
+
+/* How many physical lanes of 200G carry a rate, by symbol multiplexing. 0 below 200G, and for an unknown rate. */
+TWILL_API uint32_t twill_pcs_lanes_of_200g(enum twill_pcs_rate rate);
 
 /* The bytes of one step on each physical lane, or 0 for a bad config. */
 TWILL_API size_t twill_pcs_step_bytes(const struct twill_pcs_config *config);
@@ -149,17 +151,23 @@ TWILL_API uint32_t twill_pcs_skew_limit_bits(const struct twill_pcs_config *conf
 TWILL_API const struct twill_pcs_geometry *twill_pcs_geometry_of(enum twill_pcs_rate rate)
 {
     static const struct twill_pcs_geometry geometries[] = {
-        {49, 1, 1, 1056, 128, 0, 1, 0, 0, 0, 0, 0},              /* 10G */
-        {49, 1, 1, 1056, 128, 0, 1, 0, 0, 0, 0, 0},              /* 25G */
-        {82, 4, 1, 132, 64, 4, 1, 0, 0, 1024, 1857, 0},          /* 40G */
-        {82, 20, 1, 132, 320, 20, 1, 0, 0, 1024, 929, 0},        /* 100G */
-        {91, 4, 1, 165, 80, 20, 1, 1, 660, 4096, 4641, 0},       /* 100G_RS528 */
-        {91, 4, 1, 170, 80, 20, 1, 1, 680, 4096, 4782, 0},       /* 100G_RS544 */
-        {119, 8, 2, 170, 160, 16, 1, 2, 680, 2048, 4782, 1},     /* 200G */
-        {119, 16, 4, 85, 160, 32, 1, 2, 680, 4096, 4782, 2},     /* 400G */
-        {172, 32, 8, 85, 320, 64, 2, 4, 680, 4096, 4782, 4},     /* 800G */
-        {175, 16, 16, 170, 320, 32, 2, 4, 680, 8192, 16150, 8}}; /* 1600G */
+        {49, 1, 1, 1056, 128, 0, 1, 0, 0, 0, 0},              /* 10G */
+        {49, 1, 1, 1056, 128, 0, 1, 0, 0, 0, 0},              /* 25G */
+        {82, 4, 1, 132, 64, 4, 1, 0, 0, 1024, 1857},          /* 40G */
+        {82, 20, 1, 132, 320, 20, 1, 0, 0, 1024, 929},        /* 100G */
+        {91, 4, 1, 165, 80, 20, 1, 1, 660, 4096, 4641},       /* 100G_RS528 */
+        {91, 4, 1, 170, 80, 20, 1, 1, 680, 4096, 4782},       /* 100G_RS544 */
+        {119, 8, 2, 170, 160, 16, 1, 2, 680, 2048, 4782},     /* 200G */
+        {119, 16, 4, 85, 160, 32, 1, 2, 680, 4096, 4782},     /* 400G */
+        {172, 32, 8, 85, 320, 64, 2, 4, 680, 4096, 4782},     /* 800G */
+        {175, 16, 16, 170, 320, 32, 2, 4, 680, 8192, 16150}}; /* 1600G */
     return (unsigned)rate < sizeof geometries / sizeof geometries[0] ? &geometries[rate] : NULL;
+}
+
+TWILL_API uint32_t twill_pcs_lanes_of_200g(enum twill_pcs_rate rate)
+{
+    unsigned doublings = (unsigned)rate - TWILL_PCS_200G;
+    return doublings <= TWILL_PCS_1600G - TWILL_PCS_200G ? 1u << doublings : 0;
 }
 
 TWILL_API struct twill_pcs_config twill_pcs_config_ethernet(enum twill_pcs_rate rate, uint32_t physical_lanes)
@@ -202,8 +210,8 @@ TWILL_API enum twill_pcs_error twill_pcs_config_check(const struct twill_pcs_con
     const struct twill_pcs_geometry *geometry = twill_pcs_geometry_of(config->rate);
     if (!geometry)
         return TWILL_PCS_ERR_RATE;
-    uint32_t fewest =
-        geometry->physical_lanes_of_200g ? geometry->physical_lanes_of_200g : geometry->fewest_physical_lanes;
+    uint32_t of_200g = twill_pcs_lanes_of_200g(config->rate),
+             fewest = of_200g ? of_200g : geometry->fewest_physical_lanes;
     if (config->physical_lanes < fewest || geometry->lanes % config->physical_lanes)
         return TWILL_PCS_ERR_LANES;
     if (!twill_pcs_is_permutation_(config->lane_order, geometry->lanes))

@@ -30,8 +30,8 @@
 #error "twill: pcs_symbol_mux.h 0.2 is mixed with a file of another release"
 #endif
 
-/* Between `lane_bytes` bytes, a multiple of 5, of each of an even number of lanes and `ways` times as many physical
- * bytes. `turn_symbols` is 2 or 4. No two buffers may overlap, and no lane is delayed here. */
+/* Between `ways` lanes, an even number, of `lane_bytes` each, a multiple of 5, and `ways * lane_bytes` physical bytes.
+ * `turn_symbols` is 2 or 4. No two buffers may overlap, and no lane is delayed here. */
 TWILL_API void twill_pcs_multiplex_symbols(uint8_t *physical, const uint8_t *const *lanes, unsigned ways,
                                            unsigned turn_symbols, size_t lane_bytes);
 TWILL_API void twill_pcs_demultiplex_symbols(uint8_t *const *lanes, const uint8_t *physical, unsigned ways,
@@ -148,7 +148,9 @@ TWILL_PRIVATE struct twill_pcs_turns_ twill_pcs_turns_of_(const struct twill_pcs
 {
     const struct twill_pcs_geometry *geometry = twill_pcs_geometry_of(config->rate);
     struct twill_pcs_turns_ none = {0, 0, 0}, quads = {40, 80, 0}, pairs = {20, 160, 8 * geometry->lane_bytes + 10};
-    return config->physical_lanes != geometry->physical_lanes_of_200g ? none : geometry->clause == 175 ? quads : pairs;
+    if (config->physical_lanes != twill_pcs_lanes_of_200g(config->rate))
+        return none;
+    return geometry->clause == 175 ? quads : pairs;
 }
 
 /* Bits `from` to `from + 59` of the PCS lane that has a turn at bit `at`. */

@@ -104,7 +104,8 @@ struct twill_mad_header {
 };
 
 /* Both attributes. The comments give a counter's bits in PortCounters, and in PortCountersExtended.
- * The latter has the error counters, XmitWait and QP1Dropped only if the port's ClassPortInfo offers them. */
+ * The latter has the error counters and XmitWait only if the port's ClassPortInfo offers them. For QP1Dropped see
+ * twill_pma_sample() of pma.h. */
 struct twill_mad_port_counters {
     uint8_t port_select;
     uint16_t counter_select; /* in a Set, the counters to clear: bit 0 for the attribute's first, and so on */
@@ -122,11 +123,6 @@ struct twill_mad_port_counters {
     uint64_t xmit_wait_ticks;                               /* 32, 64 */
     uint64_t unicast_xmit_packets, unicast_rcv_packets;     /* absent, 64 */
     uint64_t multicast_xmit_packets, multicast_rcv_packets; /* absent, 64 */
-    uint64_t qp1_dropped;                                   /* 16, 64 */
-
-    /* CounterSelect2. In PortCounters, bit 0 clears XmitWait and bit 1 QP1Dropped. In PortCountersExtended, bits 0 to
-     * 11 clear the error counters, bit 12 XmitWait and bit 13 QP1Dropped. */
-    uint32_t counter_select2;
 };
 
 TWILL_API const char *twill_mad_strerror(enum twill_mad_error error);
@@ -328,7 +324,6 @@ TWILL_PRIVATE const struct twill_mad_field_ *twill_mad_fields_(const struct twil
         TWILL_MAD_FIELD_(rcv_constraint_errors, 136, 8),
         TWILL_MAD_FIELD_(local_link_integrity_errors, 152, 4),
         TWILL_MAD_FIELD_(excessive_buffer_overruns, 156, 4),
-        TWILL_MAD_FIELD_(qp1_dropped, 160, 16),
         TWILL_MAD_FIELD_(vl15_dropped, 176, 16),
         TWILL_MAD_FIELD_(xmit_data_words, 192, 32),
         TWILL_MAD_FIELD_(rcv_data_words, 224, 32),
@@ -359,7 +354,6 @@ TWILL_PRIVATE const struct twill_mad_field_ *twill_mad_fields_(const struct twil
         TWILL_MAD_FIELD_(excessive_buffer_overruns, 1216, 64),
         TWILL_MAD_FIELD_(vl15_dropped, 1280, 64),
         TWILL_MAD_FIELD_(xmit_wait_ticks, 1344, 64),
-        TWILL_MAD_FIELD_(qp1_dropped, 1408, 64),
         {0, 0, 0},
     };
     if (header->management_class != TWILL_MAD_CLASS_PERFORMANCE)
@@ -380,10 +374,6 @@ TWILL_API enum twill_mad_error twill_mad_port_counters_build(uint8_t out[TWILL_M
     uint8_t *to = out + TWILL_MAD_PERFORMANCE_DATA_AT_;
     to[1] = counters->port_select;
     twill_store_be16_(to + 2, counters->counter_select);
-    if (header->attribute == TWILL_MAD_PORT_COUNTERS)
-        to[18] = (uint8_t)counters->counter_select2;
-    else
-        twill_store_be32_(to + 4, counters->counter_select2);
     for (; field->bits > 0; field++) {
         uint64_t value, most = ~(uint64_t)0 >> (64 - field->bits);
         __builtin_memcpy(&value, (const uint8_t *)counters + field->member_at, sizeof value);
@@ -408,7 +398,6 @@ TWILL_API enum twill_mad_error twill_mad_port_counters_parse(struct twill_mad_po
     __builtin_memset(counters, 0, sizeof *counters);
     counters->port_select = from[1];
     counters->counter_select = twill_load_be16_(from + 2);
-    counters->counter_select2 = header.attribute == TWILL_MAD_PORT_COUNTERS ? from[18] : twill_load_be32_(from + 4);
     for (; field->bits > 0; field++) {
         uint64_t value = twill_mad_get_bits(from, field->first_bit, field->bits);
         __builtin_memcpy((uint8_t *)counters + field->member_at, &value, sizeof value);

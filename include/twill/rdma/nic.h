@@ -166,7 +166,7 @@ TWILL_API const char *twill_nic_event_text(enum twill_nic_event_kind kind);
 
 /* -- Completion queues -- */
 
-enum twill_nic_arming {
+enum twill_nic_arm_mode {
     TWILL_NIC_ARM_NONE = 0,      /* also withdraws an event not yet taken: do this before you free the queue */
     TWILL_NIC_ARM_SOLICITED = 1, /* a receive that its sender marked TWILL_QP_SOLICITED, or any error */
     TWILL_NIC_ARM_ANY = 2
@@ -178,7 +178,7 @@ TWILL_API enum twill_qp_error twill_nic_cq_init(struct twill_nic_cq *cq, void *m
 
 /* Asks for one TWILL_NIC_EVENT_COMPLETION at the next such completion. Those already there raise none, so poll once
  * more after arming. As in verbs, ARM_SOLICITED does not narrow an ARM_ANY that still stands. */
-TWILL_API void twill_nic_cq_arm(struct twill_nic_cq *cq, enum twill_nic_arming arming);
+TWILL_API void twill_nic_cq_arm(struct twill_nic_cq *cq, enum twill_nic_arm_mode mode);
 
 /* Completions that wait to be polled. */
 TWILL_API uint32_t twill_nic_cq_count(const struct twill_nic_cq *cq);
@@ -467,10 +467,11 @@ TWILL_PRIVATE enum twill_nic_verdict twill_nic_judge_stray_(const struct twill_p
 {
     if (twill_packet_check_icrc(packet) == TWILL_PACKET_CRC_BAD ||
         twill_packet_check_vcrc(packet) == TWILL_PACKET_CRC_BAD)
-        return TWILL_NIC_BAD_CRC;
+        return TWILL_NIC_PACKET_BAD_CRC;
     if (packet->transport.dest_qp <= 1)
-        return twill_nic_is_sound_mad_(packet) ? TWILL_NIC_MANAGEMENT : TWILL_NIC_BAD_MANAGEMENT;
-    return packet->transport.dest_qp == TWILL_QP_MULTICAST ? TWILL_NIC_UNKNOWN_GROUP : TWILL_NIC_UNKNOWN_QP;
+        return twill_nic_is_sound_mad_(packet) ? TWILL_NIC_PACKET_MANAGEMENT : TWILL_NIC_PACKET_BAD_MANAGEMENT;
+    return packet->transport.dest_qp == TWILL_QP_MULTICAST ? TWILL_NIC_PACKET_UNKNOWN_GROUP
+                                                           : TWILL_NIC_PACKET_UNKNOWN_QP;
 }
 
 /* Peers serve their queue pairs in turn, so the order of arrivals tends to repeat. One that was not foreseen is fetched
@@ -503,7 +504,7 @@ TWILL_PRIVATE struct twill_nic_arrival twill_nic_dispatch_(struct twill_nic *nic
         twill_nic_prefetch_receivers_(nic, pair, packet->transport.dest_qp);
         enum twill_qp_verdict verdict = twill_qp_on_packet(qp, now_ns, packet);
         if (verdict == TWILL_QP_PACKET_BAD_CRC)
-            return twill_nic_count_(nic, TWILL_NIC_BAD_CRC);
+            return twill_nic_count_(nic, TWILL_NIC_PACKET_BAD_CRC);
         twill_nic_settle_(nic, pair);
         if (verdict == TWILL_QP_PACKET_ACCEPTED || reason != TWILL_QP_PACKET_ACCEPTED) {
             last = pair;
@@ -512,7 +513,8 @@ TWILL_PRIVATE struct twill_nic_arrival twill_nic_dispatch_(struct twill_nic *nic
     }
     if (!last)
         return twill_nic_count_(nic, twill_nic_judge_stray_(packet));
-    struct twill_nic_arrival arrival = twill_nic_count_(nic, reason ? TWILL_NIC_REFUSED : TWILL_NIC_ACCEPTED);
+    struct twill_nic_arrival arrival =
+        twill_nic_count_(nic, reason ? TWILL_NIC_PACKET_REFUSED : TWILL_NIC_PACKET_ACCEPTED);
     arrival.reason = reason;
     arrival.pair = last;
     return arrival;
@@ -526,7 +528,8 @@ TWILL_INLINE_ struct twill_nic_arrival twill_nic_on_parsed_(struct twill_nic *ni
     /* RC answers an unknown request with a NAK. */
     if (!error || (error == TWILL_PACKET_ERR_OPCODE && !(packet->transport.opcode & TWILL_PACKET_SERVICE_MASK)))
         return twill_nic_dispatch_(nic, now_ns, packet);
-    return twill_nic_count_(nic, error == TWILL_PACKET_ERR_NOT_RDMA ? TWILL_NIC_NOT_RDMA : TWILL_NIC_MALFORMED);
+    return twill_nic_count_(nic, error == TWILL_PACKET_ERR_NOT_RDMA ? TWILL_NIC_PACKET_NOT_RDMA
+                                                                    : TWILL_NIC_PACKET_MALFORMED);
 }
 
 TWILL_API struct twill_nic_arrival twill_nic_on_frame(struct twill_nic *nic, uint64_t now_ns,
@@ -585,7 +588,7 @@ TWILL_API bool twill_nic_next_event(struct twill_nic *nic, struct twill_nic_even
     event->pair = pair;
     event->srq = pair->qp.srq_;
     if (event->kind == TWILL_NIC_EVENT_CONGESTION) {
-        event->congestion = twill_qp_take_events(&pair->qp);
+        event->congestion = twill_qp_take_report(&pair->qp);
         pair->qp.events_.flags = event->congestion.flags & TWILL_NIC_ASYNCHRONOUS_; /* for a doorbell still to come */
         event->congestion.flags &= ~TWILL_NIC_ASYNCHRONOUS_;
     }
@@ -603,15 +606,15 @@ TWILL_API enum twill_qp_error twill_nic_cq_init(struct twill_nic_cq *cq, void *m
     return error;
 }
 
-TWILL_API void twill_nic_cq_arm(struct twill_nic_cq *cq, enum twill_nic_arming arming)
+TWILL_API void twill_nic_cq_arm(struct twill_nic_cq *cq, enum twill_nic_arm_mode mode)
 {
-    if (arming == TWILL_NIC_ARM_NONE) {
+    if (mode == TWILL_NIC_ARM_NONE) {
         cq->armed_ = 0;
         twill_nic_unlink_(&cq->notified_);
         return;
     }
     cq->cq.raised_ &= cq->armed_; /* what an earlier arming caught may still wait for its doorbell */
-    cq->armed_ |= arming == TWILL_NIC_ARM_ANY ? TWILL_QP_CQ_ANY_ : TWILL_QP_CQ_SOLICITED_;
+    cq->armed_ |= mode == TWILL_NIC_ARM_ANY ? TWILL_QP_CQ_ANY_ : TWILL_QP_CQ_SOLICITED_;
 }
 
 TWILL_API uint32_t twill_nic_cq_count(const struct twill_nic_cq *cq) { return cq->cq.tail_ - cq->cq.head_; }
@@ -642,15 +645,15 @@ TWILL_API enum twill_qp_error twill_nic_cq_resize(struct twill_nic_cq *cq, void 
 TWILL_API const char *twill_nic_verdict_text(enum twill_nic_verdict verdict)
 {
     switch (verdict) {
-    case TWILL_NIC_ACCEPTED: return "accepted";
-    case TWILL_NIC_MANAGEMENT: return "a management datagram";
-    case TWILL_NIC_REFUSED: return "refused by its queue pair";
-    case TWILL_NIC_NOT_RDMA: return "not RDMA";
-    case TWILL_NIC_MALFORMED: return "malformed";
-    case TWILL_NIC_BAD_CRC: return "bad CRC";
-    case TWILL_NIC_UNKNOWN_QP: return "the port has no such queue pair";
-    case TWILL_NIC_UNKNOWN_GROUP: return "no queue pair is attached to that group";
-    case TWILL_NIC_BAD_MANAGEMENT: return "for QP 0 or 1, but no management datagram";
+    case TWILL_NIC_PACKET_ACCEPTED: return "accepted";
+    case TWILL_NIC_PACKET_MANAGEMENT: return "a management datagram";
+    case TWILL_NIC_PACKET_REFUSED: return "refused by its queue pair";
+    case TWILL_NIC_PACKET_NOT_RDMA: return "not RDMA";
+    case TWILL_NIC_PACKET_MALFORMED: return "malformed";
+    case TWILL_NIC_PACKET_BAD_CRC: return "bad CRC";
+    case TWILL_NIC_PACKET_UNKNOWN_QP: return "the port has no such queue pair";
+    case TWILL_NIC_PACKET_UNKNOWN_GROUP: return "no queue pair is attached to that group";
+    case TWILL_NIC_PACKET_BAD_MANAGEMENT: return "for QP 0 or 1, but no management datagram";
     }
     return "unknown verdict";
 }

@@ -187,7 +187,7 @@ TWILL_PRIVATE unsigned twill_nic_failure_bit_(const struct twill_qp *qp)
 
 TWILL_PRIVATE void twill_nic_collect_events_(struct twill_nic *nic, struct twill_nic_qp *pair)
 {
-    struct twill_qp_events *events = &pair->qp.events_;
+    struct twill_qp_report *events = &pair->qp.events_;
     unsigned pending = pair->pending_;
     if (events->flags & TWILL_QP_EVENT_ESTABLISHED && !pair->established_) {
         pair->established_ = true;

@@ -29,15 +29,16 @@ struct twill_nic_config {
 
 /* What became of an arriving frame. */
 enum twill_nic_verdict {
-    TWILL_NIC_ACCEPTED = 0,   /* by a queue pair; of a group, by at least one */
-    TWILL_NIC_MANAGEMENT = 1, /* a sound MAD for QP 0 or 1, and the port has no such queue pair: yours to handle */
-    TWILL_NIC_REFUSED = 2,    /* by its queue pair, or by all of its group; duplicates too */
-    TWILL_NIC_NOT_RDMA = 3,
-    TWILL_NIC_MALFORMED = 4,
-    TWILL_NIC_BAD_CRC = 5,
-    TWILL_NIC_UNKNOWN_QP = 6,
-    TWILL_NIC_UNKNOWN_GROUP = 7,
-    TWILL_NIC_BAD_MANAGEMENT = 8 /* for QP 0 or 1, but with the wrong opcode, length, Q_Key or lane */
+    TWILL_NIC_PACKET_ACCEPTED = 0, /* by a queue pair; of a group, by at least one */
+    TWILL_NIC_PACKET_MANAGEMENT =
+        1,                        /* a sound MAD for QP 0 or 1, and the port has no such queue pair: yours to handle */
+    TWILL_NIC_PACKET_REFUSED = 2, /* by its queue pair, or by all of its group; duplicates too */
+    TWILL_NIC_PACKET_NOT_RDMA = 3,
+    TWILL_NIC_PACKET_MALFORMED = 4,
+    TWILL_NIC_PACKET_BAD_CRC = 5,
+    TWILL_NIC_PACKET_UNKNOWN_QP = 6,
+    TWILL_NIC_PACKET_UNKNOWN_GROUP = 7,
+    TWILL_NIC_PACKET_BAD_MANAGEMENT = 8 /* for QP 0 or 1, but with the wrong opcode, length, Q_Key or lane */
 };
 /* The size of the array below, which leaves room for further verdicts. */
 #define TWILL_NIC_VERDICT_SLOTS 12
@@ -109,7 +110,7 @@ struct twill_nic_turn {
 
 struct twill_nic_arrival {
     enum twill_nic_verdict verdict;
-    enum twill_qp_verdict reason; /* of TWILL_NIC_REFUSED */
+    enum twill_qp_verdict reason; /* of TWILL_NIC_PACKET_REFUSED */
     struct twill_nic_qp *pair;    /* that accepted or refused it (of a group, the last to do so), or null */
 };
 
@@ -131,7 +132,7 @@ struct twill_nic_event {
     struct twill_nic_qp *pair; /* null for TWILL_NIC_EVENT_COMPLETION */
     struct twill_nic_cq *cq;   /* null for all others */
     struct twill_qp_srq *srq;  /* that of `pair`, or null */
-    struct twill_qp_events congestion;
+    struct twill_qp_report congestion;
 };
 
 struct twill_nic_timer_ {

@@ -19,10 +19,11 @@
  *     if (twill_mad_port_counters_build(mad, &header, &fields))
  *         return 1;
  *
+ *     uint64_t seen[TWILL_PMA_COUNTERS];
  *     bool answered = twill_pma_on_mad(&pma, mad, sizeof mad, 1);
- *     if (!answered || twill_mad_port_counters_parse(&fields, mad, sizeof mad))
+ *     if (!answered || twill_pma_sample(seen, mad, sizeof mad))
  *         return 1;
- *     assert(fields.qp1_dropped == 3);
+ *     assert(seen[TWILL_PMA_QP1_DROPPED] == 3);
  *
  * Both attributes show the same counters, so clearing one in either clears it in both. A value that a field of
  * PortCounters cannot hold shows there as the field's maximum.
@@ -85,8 +86,9 @@ TWILL_API enum twill_pma_error twill_pma_init(struct twill_pma *pma, struct twil
  * MAD is now the answer, to be sent back. O(ports) for all ports, and otherwise O(1). */
 TWILL_API bool twill_pma_on_mad(struct twill_pma *pma, uint8_t *mad, size_t bytes, uint8_t port);
 
-/* For a monitor: the fields of a parsed answer as such an array, and so as a sample for portstats.h. */
-TWILL_API void twill_pma_sample(uint64_t values[TWILL_PMA_COUNTERS], const struct twill_mad_port_counters *fields);
+/* For a monitor: an answer of either attribute as such an array, and so as a sample for portstats.h. It fails as
+ * twill_mad_port_counters_parse() does, and then writes nothing. */
+TWILL_API enum twill_mad_error twill_pma_sample(uint64_t values[TWILL_PMA_COUNTERS], const uint8_t *mad, size_t bytes);
 
 /* ---- Implementation ---- */
 
@@ -122,7 +124,7 @@ TWILL_PRIVATE struct twill_pma_field_ twill_pma_field_of_(unsigned counter)
         TWILL_PMA_FIELD_(xmit_packets, 14, 2),
         TWILL_PMA_FIELD_(rcv_packets, 15, 3),
         TWILL_PMA_FIELD_(xmit_wait_ticks, 16, 28),
-        TWILL_PMA_FIELD_(qp1_dropped, 17, 29),
+        {0, 17, 29}, /* QP1Dropped, which that struct lacks */
         TWILL_PMA_FIELD_(unicast_xmit_packets, TWILL_PMA_NO_BIT_, 4),
         TWILL_PMA_FIELD_(unicast_rcv_packets, TWILL_PMA_NO_BIT_, 5),
         TWILL_PMA_FIELD_(multicast_xmit_packets, TWILL_PMA_NO_BIT_, 6),
@@ -152,10 +154,33 @@ TWILL_API enum twill_pma_error twill_pma_init(struct twill_pma *pma, struct twil
     return TWILL_PMA_OK;
 }
 
-TWILL_API void twill_pma_sample(uint64_t values[TWILL_PMA_COUNTERS], const struct twill_mad_port_counters *fields)
+/* The fields that mad.h's struct lacks, in bits from the start of the attribute. */
+struct twill_pma_extras_ {
+    uint16_t select2_at, select2_bits, qp1_dropped_at, qp1_dropped_bits;
+};
+
+TWILL_PRIVATE struct twill_pma_extras_ twill_pma_extras_of_(const struct twill_mad_header *header)
 {
+    const struct twill_pma_extras_ basic = {144, 8, 160, 16}, extended = {32, 32, 1408, 64};
+    return header->attribute == TWILL_MAD_PORT_COUNTERS ? basic : extended;
+}
+
+TWILL_API enum twill_mad_error twill_pma_sample(uint64_t values[TWILL_PMA_COUNTERS], const uint8_t *mad, size_t bytes)
+{
+    struct twill_mad_header header;
+    struct twill_mad_port_counters fields;
+    enum twill_mad_error error = twill_mad_parse(&header, mad, bytes);
+    if (!error)
+        error = twill_mad_port_counters_parse(&fields, mad, bytes);
+    if (error)
+        return error;
+    struct twill_pma_extras_ extras = twill_pma_extras_of_(&header);
+    values[TWILL_PMA_QP1_DROPPED] =
+        twill_mad_get_bits(mad + TWILL_MAD_PERFORMANCE_DATA_AT_, extras.qp1_dropped_at, extras.qp1_dropped_bits);
     for (unsigned i = 0; i < TWILL_PMA_COUNTERS; i++)
-        __builtin_memcpy(&values[i], (const uint8_t *)fields + twill_pma_field_of_(i).member_at, sizeof values[i]);
+        if (i != TWILL_PMA_QP1_DROPPED)
+            __builtin_memcpy(&values[i], (const uint8_t *)&fields + twill_pma_field_of_(i).member_at, sizeof values[i]);
+    return TWILL_MAD_OK;
 }
 
 TWILL_PRIVATE void twill_pma_class_port_info_(uint8_t *mad)
@@ -199,15 +224,23 @@ TWILL_PRIVATE uint16_t twill_pma_port_counters_(const struct twill_pma_config *c
     if (first > last || last > config->ports || (!first && !config->is_switch))
         return TWILL_MAD_STATUS_BAD_VALUE;
 
-    uint64_t to_clear =
-        header->method == TWILL_MAD_SET ? (uint64_t)fields.counter_select2 << 16 | fields.counter_select : 0;
+    uint8_t *data = mad + TWILL_MAD_PERFORMANCE_DATA_AT_;
+    struct twill_pma_extras_ extras = twill_pma_extras_of_(header);
+    uint64_t select2 = twill_mad_get_bits(data, extras.select2_at, extras.select2_bits);
+    uint64_t to_clear = header->method == TWILL_MAD_SET ? select2 << 16 | fields.counter_select : 0;
+    uint64_t qp1_dropped = ~(uint64_t)0 >> (64 - extras.qp1_dropped_bits); /* at the most */
     for (unsigned i = 0; i < TWILL_PMA_COUNTERS; i++) {
         struct twill_pma_field_ field = twill_pma_field_of_(i);
         unsigned bit = header->attribute == TWILL_MAD_PORT_COUNTERS ? field.basic_bit : field.extended_bit;
         uint64_t value = twill_pma_visit_(config, i, first, last, to_clear >> bit & 1);
-        __builtin_memcpy((uint8_t *)&fields + field.member_at, &value, sizeof value);
+        if (i != TWILL_PMA_QP1_DROPPED)
+            __builtin_memcpy((uint8_t *)&fields + field.member_at, &value, sizeof value);
+        else if (value < qp1_dropped)
+            qp1_dropped = value;
     }
     twill_mad_port_counters_build(mad, header, &fields);
+    twill_mad_set_bits(data, extras.select2_at, extras.select2_bits, select2);
+    twill_mad_set_bits(data, extras.qp1_dropped_at, extras.qp1_dropped_bits, qp1_dropped);
     return TWILL_MAD_STATUS_OK;
 }
 

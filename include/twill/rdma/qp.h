@@ -73,8 +73,11 @@ TWILL_API size_t twill_qp_size(struct twill_qp_config config);
 TWILL_API enum twill_qp_error twill_qp_init(struct twill_qp *qp, void *memory, size_t memory_bytes,
                                             struct twill_qp_config config);
 
+/* Replaces all the options, in any state; best before it connects. They outlast a Reset. ERR_ATTRIBUTE: a bad DSCP. */
+TWILL_API enum twill_qp_error twill_qp_set_options(struct twill_qp *qp, struct twill_qp_options options);
+
 /* The default P_Key, every remote right, MTU 1024, PSNs 0, a 67 ms timeout with 7 retries, endless RNR retries after
- * 640 us, one READ or atomic at a time, `migrated` and `spread_ports`. */
+ * 640 us, and one READ or atomic at a time. */
 TWILL_API struct twill_qp_attributes twill_qp_attributes_default(const struct twill_packet_route *route,
                                                                  uint32_t dest_qp);
 
@@ -162,9 +165,11 @@ TWILL_API const char *twill_qp_verdict_text(enum twill_qp_verdict verdict);
 
 /* -- Congestion control -- */
 
-/* What has happened since the last call. twill_sender_on_report() of cc/sender.h passes it on to any controller. A mark
- * is not for this end's controller: the peer must hear of it, by `notify_marks` or by one of the next two calls. */
+/* What has happened since the last call of either. twill_sender_on_report() of cc/sender.h passes a report on to any
+ * controller. A mark is not for this end's controller: the peer must hear of it, by the option `notify_marks` or by one
+ * of the next two calls. */
 TWILL_API struct twill_qp_events twill_qp_take_events(struct twill_qp *qp);
+TWILL_API struct twill_qp_report twill_qp_take_report(struct twill_qp *qp);
 
 /* Makes a CNP to the peer the next packet. Needs RC or UC, from RTR on. */
 TWILL_API enum twill_qp_error twill_qp_send_cnp(struct twill_qp *qp);
@@ -184,6 +189,10 @@ TWILL_API uint64_t twill_qp_in_flight_bytes(const struct twill_qp *qp);
  * call twill_packet_seal() with `dma->route`, or let hardware add the pad and the CRCs. */
 TWILL_API size_t twill_qp_next_headers(struct twill_qp *qp, uint64_t now_ns, void *out, size_t out_bytes,
                                        struct twill_qp_dma *dma);
+
+/* After that call: the one copy is inline data, and its place is a pointer into the send queue, good until the next
+ * post. */
+TWILL_API bool twill_qp_dma_is_inline(const struct twill_qp_dma *dma);
 
 /* As twill_qp_on_packet(). The payload is not needed, so twill_packet_parse_headers() will do if the CRCs were checked
  * elsewhere. Follow each `has_atomic` with twill_qp_on_atomic_done(); later responses wait for that. */
@@ -237,8 +246,7 @@ TWILL_PRIVATE void twill_qp_clear_(struct twill_qp *qp)
     qp->dest_qp_ = qp->qkey_ = qp->access_ = qp->pkey_ = 0;
     qp->mtu_shift_ = 12;
     qp->requests_passed_ = qp->responses_passed_ = 0;
-    qp->cnp_due_ = qp->cnp_dscp_ = qp->ack_dscp_ = 0;
-    qp->migrated_ = qp->spread_ports_ = qp->notify_marks_ = qp->checks_late_ = qp->must_drain_ = false;
+    qp->cnp_due_ = 0;
 }
 
 TWILL_API enum twill_qp_error twill_qp_init(struct twill_qp *qp, void *memory, size_t memory_bytes,
@@ -258,6 +266,8 @@ TWILL_API enum twill_qp_error twill_qp_init(struct twill_qp *qp, void *memory, s
     if (config.type != TWILL_QP_RC)
         qp->service_ = config.type == TWILL_QP_UC ? TWILL_PACKET_UC : TWILL_PACKET_UD;
     qp->signal_all_ = config.signal_all;
+    qp->migrated_ = config.type != TWILL_QP_UD;
+    qp->spread_ports_ = true;
     qp->regions_ = config.regions;
     qp->send_cq_ = config.send_cq;
     qp->receive_cq_ = config.receive_cq;
@@ -271,6 +281,22 @@ TWILL_API enum twill_qp_error twill_qp_init(struct twill_qp *qp, void *memory, s
     qp->responder_.answer_capacity = config.responder_resources;
     struct twill_qp_srq_config receives = {config.receive_capacity, config.max_sges, config.pd};
     twill_qp_srq_lay_out_(&qp->own_receives_, qp->responder_.answers + config.responder_resources, receives);
+    return TWILL_QP_OK;
+}
+
+TWILL_API enum twill_qp_error twill_qp_set_options(struct twill_qp *qp, struct twill_qp_options options)
+{
+    if (options.cnp_dscp > 63 || options.ack_dscp > 63)
+        return TWILL_QP_ERR_ATTRIBUTE;
+    bool connected = qp->service_ != TWILL_PACKET_UD;
+    qp->notify_marks_ = options.notify_marks && connected;
+    qp->cnp_dscp_ = options.cnp_dscp;
+    qp->ack_dscp_ = options.ack_dscp;
+    qp->checks_late_ = options.checks_late;
+    qp->must_drain_ = options.must_drain;
+    qp->reports_framing_ = options.reports_framing;
+    qp->migrated_ = !options.clears_migreq && connected;
+    qp->spread_ports_ = !options.keeps_source_port;
     return TWILL_QP_OK;
 }
 
@@ -289,7 +315,6 @@ TWILL_API struct twill_qp_attributes twill_qp_attributes_default(const struct tw
     attributes.retry_count = 7;
     attributes.rnr_retry_count = TWILL_QP_RNR_RETRY_FOREVER;
     attributes.initiator_depth = 1;
-    attributes.migrated = attributes.spread_ports = true;
     return attributes;
 }
 
@@ -316,8 +341,6 @@ TWILL_PRIVATE enum twill_qp_error twill_qp_check_attributes_(const struct twill_
         return TWILL_QP_ERR_ATTRIBUTE;
     if (groups & TWILL_QP_READS_RNR_TIMER_ && attributes->rnr_timer > TWILL_QP_CODE_MASK_)
         return TWILL_QP_ERR_ATTRIBUTE;
-    if (groups & TWILL_QP_READS_ROUTE_ && (attributes->cnp_dscp > 63 || attributes->ack_dscp > 63))
-        return TWILL_QP_ERR_ATTRIBUTE;
     if (groups & TWILL_QP_READS_LIMITS_ &&
         (attributes->timeout > 31 || attributes->retry_count > 7 || attributes->rnr_retry_count > 7))
         return TWILL_QP_ERR_ATTRIBUTE;
@@ -328,18 +351,10 @@ TWILL_PRIVATE enum twill_qp_error twill_qp_check_attributes_(const struct twill_
     return TWILL_QP_OK;
 }
 
-TWILL_PRIVATE void twill_qp_set_route_(struct twill_qp *qp, const struct twill_qp_attributes *attributes)
+TWILL_PRIVATE void twill_qp_set_route_(struct twill_qp *qp, const struct twill_packet_route *route)
 {
-    bool connected = qp->service_ != TWILL_PACKET_UD;
-    qp->route_ = attributes->route;
-    qp->migrated_ = attributes->migrated && connected;
-    qp->notify_marks_ = attributes->notify_marks && connected;
-    qp->spread_ports_ = attributes->spread_ports;
-    qp->checks_late_ = attributes->checks_late;
-    qp->must_drain_ = attributes->must_drain;
-    qp->cnp_dscp_ = attributes->cnp_dscp;
-    qp->ack_dscp_ = attributes->ack_dscp;
-    if (connected && twill_qp_picks_port_(qp, &qp->route_))
+    qp->route_ = *route;
+    if (qp->service_ != TWILL_PACKET_UD && twill_qp_picks_port_(qp, &qp->route_))
         qp->route_.udp_source_port = twill_packet_flow_port(qp->route_.flow_label, qp->number_, qp->dest_qp_);
 }
 
@@ -361,7 +376,7 @@ twill_qp_set_attributes_(struct twill_qp *qp, const struct twill_qp_attributes *
         qp->responder_.expected_psn = attributes->receive_psn | ~TWILL_QP_PSN_MASK_;
     }
     if (groups & TWILL_QP_READS_ROUTE_)
-        twill_qp_set_route_(qp, attributes);
+        twill_qp_set_route_(qp, &attributes->route);
     if (groups & TWILL_QP_READS_RNR_TIMER_)
         qp->responder_.rnr_timer = attributes->rnr_timer;
     if (groups & TWILL_QP_READS_LIMITS_) {
@@ -475,13 +490,6 @@ TWILL_API struct twill_qp_attributes twill_qp_current_attributes(const struct tw
     attributes.rnr_retry_count = qp->requester_.rnr_retry_count;
     attributes.initiator_depth = qp->requester_.initiator_depth;
     attributes.ack_interval_packets = qp->requester_.ack_interval_packets;
-    attributes.migrated = qp->migrated_;
-    attributes.spread_ports = qp->spread_ports_;
-    attributes.notify_marks = qp->notify_marks_;
-    attributes.checks_late = qp->checks_late_;
-    attributes.must_drain = qp->must_drain_;
-    attributes.cnp_dscp = qp->cnp_dscp_;
-    attributes.ack_dscp = qp->ack_dscp_;
     return attributes;
 }
 
@@ -639,7 +647,6 @@ TWILL_PRIVATE size_t twill_qp_next_(struct twill_qp *qp, uint64_t now_ns, struct
 {
     size_t header_bytes = 0;
     output->dma->copy_count = 0;
-    output->dma->is_inline = false;
     twill_qp_on_timer(qp, now_ns);
     while (header_bytes == 0 && !output->lacks_room) {
         bool data = twill_qp_responds_with_data_(&qp->responder_);
@@ -678,6 +685,11 @@ TWILL_API size_t twill_qp_next_headers(struct twill_qp *qp, uint64_t now_ns, voi
 {
     struct twill_qp_output_ output = {out, out_bytes, dma, true, false};
     return twill_qp_next_(qp, now_ns, &output, TWILL_QP_NEXT_ANY_);
+}
+
+TWILL_API bool twill_qp_dma_is_inline(const struct twill_qp_dma *dma)
+{
+    return dma->copy_count == 1 && dma->copies[0].from_extra;
 }
 
 TWILL_INLINE_ uint8_t *twill_qp_pointer_(uint64_t place) { return (uint8_t *)(uintptr_t)place; }
@@ -928,10 +940,17 @@ TWILL_API const char *twill_qp_verdict_text(enum twill_qp_verdict verdict)
 
 /* -- Congestion control -- */
 
+TWILL_API struct twill_qp_report twill_qp_take_report(struct twill_qp *qp)
+{
+    struct twill_qp_report report = qp->events_;
+    __builtin_memset(&qp->events_, 0, sizeof qp->events_);
+    return report;
+}
+
 TWILL_API struct twill_qp_events twill_qp_take_events(struct twill_qp *qp)
 {
-    struct twill_qp_events events = qp->events_;
-    __builtin_memset(&qp->events_, 0, sizeof qp->events_);
+    struct twill_qp_report report = twill_qp_take_report(qp);
+    struct twill_qp_events events = {report.flags, report.acked_packets, report.acked_bytes, report.rtt_ns};
     return events;
 }
 

@@ -356,7 +356,7 @@ TWILL_INLINE_ size_t twill_qp_build_request_(struct twill_qp *qp, uint64_t now_n
 
     if (send->flags & TWILL_QP_INLINE) { /* it fits the least MTU */
         if (bytes > 0)
-            twill_qp_add_copy_(output->dma, (uintptr_t)twill_qp_send_list_(send), 0, bytes);
+            twill_qp_add_copy_(output->dma, (uintptr_t)twill_qp_send_list_(send), 0, bytes)->from_extra = true;
     } else if ((first && payload_bytes != send->bytes && !twill_qp_list_is_valid_(qp, send)) ||
                !twill_qp_map_list_(qp, output->dma, twill_qp_send_list_(send), qp->pd_, 0, offset, payload_bytes,
                                    false)) {
@@ -394,7 +394,6 @@ TWILL_INLINE_ size_t twill_qp_build_request_(struct twill_qp *qp, uint64_t now_n
     if (qp->service_ == TWILL_PACKET_UD && twill_qp_picks_port_(qp, route)) /* the route is the caller's */
         twill_store_be16_((uint8_t *)output->out + twill_packet_bth_at_(route) - TWILL_PACKET_UDP_BYTES_,
                           twill_packet_flow_port(route->flow_label, qp->number_, send->dest_qp));
-    output->dma->is_inline = send->flags & TWILL_QP_INLINE;
     twill_qp_on_request_sent_(qp, now_ns, send, bytes, last, transport.ack_request);
     return header_bytes;
 }

@@ -502,7 +502,8 @@ TWILL_PRIVATE enum twill_qp_verdict twill_qp_on_datagram_(struct twill_qp *qp, c
     completion->source_qp = packet->transport.source_qp;
     completion->source_lid = packet->route.source_lid;
     completion->service_level = packet->route.service_level;
-    completion->framing = (uint8_t)packet->route.framing;
+    if (qp->reports_framing_ && packet->route.framing < TWILL_PACKET_IB_LOCAL)
+        completion->service_level = (uint8_t)packet->route.framing;
     return TWILL_QP_PACKET_ACCEPTED;
 }
 

@@ -89,16 +89,22 @@ struct twill_qp_attributes {
     uint8_t rnr_retry_count;       /* up to 6, or TWILL_QP_RNR_RETRY_FOREVER */
     uint16_t initiator_depth;      /* max_rd_atomic: READs and atomics open at once; at most the peer's resources */
     uint16_t ack_interval_packets; /* within a message, ask for an ACK this often; 0 means 64 */
+};
 
-    /* Read with `route`. */
-    bool migrated;     /* RC, UC: set MigReq, as adapters do. Soft-RoCE does not. */
-    bool spread_ports; /* a RoCEv2 route whose source port is still 49152 gets twill_packet_flow_port(), unless its link
-                        * is TWILL_PACKET_LINK_UDP, where the port is the socket's */
-    bool notify_marks; /* RC, UC: answer each marked packet but an ACK with a CNP; at most 64 wait at a time */
-    bool checks_late;  /* as adapters do: a send that can never work is taken and completes with an error, and the list
-                        * of a READ or an atomic is checked only when its response comes */
+/* How a queue pair behaves where verbs has no attribute for it. All are zero at first. */
+struct twill_qp_options {
+    bool notify_marks;          /* RC, UC: answer each marked packet but an ACK with a CNP; at most 64 wait at a time */
     uint8_t cnp_dscp, ack_dscp; /* RoCEv2: for CNPs, and for ACKs and NAKs; up to 63, and 0 means the route's */
-    bool must_drain; /* as verbs demands: SQD to RTS is refused until TWILL_QP_EVENT_DRAINED has been raised */
+
+    bool checks_late; /* as adapters do: a send that can never work is taken and completes with an error, and the list
+                       * of a READ or an atomic is checked only when its response comes */
+    bool must_drain;  /* as verbs demands: SQD to RTS is refused until TWILL_QP_EVENT_DRAINED has been raised */
+    bool reports_framing; /* UD on RoCE: a completion's `service_level` is the packet's enum twill_packet_framing */
+
+    bool clears_migreq; /* RC, UC: as soft-RoCE does. Adapters set that bit of each packet. */
+    /* Otherwise a RoCEv2 route whose source port is still 49152 gets twill_packet_flow_port(), unless its link is
+     * TWILL_PACKET_LINK_UDP, where the port is the socket's. RC and UC choose when they read the route. */
+    bool keeps_source_port;
 };
 
 /* What became of an arriving packet. All but the first leave memory untouched. */
@@ -153,8 +159,14 @@ struct twill_qp_events {
     uint32_t acked_packets; /* PSNs newly acknowledged */
     uint64_t acked_bytes;   /* their payload; for a READ, that of its responses */
     uint64_t rtt_ns;        /* the latest sample: one packet is timed at a time, and never a resent one */
-    uint64_t lost_bytes;    /* in flight, and given up, at a LOSS or a TIMEOUT */
-    uint32_t cnps;          /* how many packets raised TWILL_QP_EVENT_CNP */
+};
+
+/* The same, and the two more figures that a congestion controller wants. */
+struct twill_qp_report {
+    uint32_t flags, acked_packets;
+    uint64_t acked_bytes, rtt_ns;
+    uint64_t lost_bytes; /* in flight, and given up, at a LOSS or a TIMEOUT */
+    uint32_t cnps;       /* how many packets raised TWILL_QP_EVENT_CNP */
 };
 
 /* What went wrong, for a message to a person. Fields that do not apply are 0. */
@@ -176,7 +188,7 @@ struct twill_qp_copy {
     uint64_t place;  /* in the region, as twill_mr_check() gives it */
     uint16_t offset; /* in the packet's payload */
     uint16_t bytes;
-    bool from_extra; /* `offset` is in twill_qp_dma's `extra` instead */
+    bool from_extra; /* receiving: `offset` is in twill_qp_dma's `extra` instead */
 };
 
 /* The memory accesses that one packet needs. */
@@ -192,9 +204,6 @@ struct twill_qp_dma {
     uint8_t extra[TWILL_PACKET_GRH_BYTES]; /* what is stored but is no payload: a UD header, an atomic's result */
     bool has_atomic;                       /* on the uint64_t at `atomic_place`, with the packet's operands */
     uint64_t atomic_place;
-
-    /* Sending inline data: the one copy's place is a pointer into the send queue, good until the next post. */
-    bool is_inline;
 };
 
 /* A posted send. Its scatter list, or its inline data, follows it in memory. */
@@ -297,11 +306,12 @@ struct twill_qp {
     uint8_t requests_passed_, responses_passed_; /* by so many control packets in a row */
     uint8_t cnp_dscp_, ack_dscp_;
     bool signal_all_, answer_has_turn_, migrated_, spread_ports_, notify_marks_, checks_late_, must_drain_;
+    bool reports_framing_;
     struct twill_mr_table *regions_;
     struct twill_qp_cq *send_cq_, *receive_cq_;
     struct twill_qp_srq *srq_, own_receives_;
     struct twill_packet_route route_;
-    struct twill_qp_events events_;
+    struct twill_qp_report events_;
     struct twill_qp_requester_ requester_;
     struct twill_qp_responder_ responder_;
     struct twill_qp_fault fault_;

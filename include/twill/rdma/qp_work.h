@@ -131,7 +131,7 @@ enum twill_qp_completion_opcode {
 };
 
 /* Two more statuses and an opcode. They stand outside their enums so that a `switch` which names every member stays
- * complete. Only windows and `checks_late` bring them. */
+ * complete. Only windows and the option `checks_late` bring them. */
 #define TWILL_QP_LOCAL_OPERATION_ERROR 2
 #define TWILL_QP_BIND_ERROR 6
 #define TWILL_QP_DONE_BIND 5
@@ -155,8 +155,7 @@ struct twill_qp_completion {
     uint32_t immediate;    /* or the key that was invalidated */
     uint32_t source_qp;    /* UD */
     uint16_t source_lid;   /* UD on native InfiniBand */
-    uint8_t service_level; /* likewise */
-    uint8_t framing;       /* UD: the packet's enum twill_packet_framing */
+    uint8_t service_level; /* likewise; on RoCE see the option `reports_framing` */
 };
 
 struct twill_qp_cq_config {
@@ -298,7 +297,7 @@ TWILL_PRIVATE struct twill_qp_completion *twill_qp_cq_push_(struct twill_qp_cq *
     completion->opcode = opcode;
     completion->qp_number = qp_number;
     completion->bytes = completion->flags = completion->immediate = completion->source_qp = 0;
-    completion->source_lid = completion->service_level = completion->framing = 0;
+    completion->source_lid = completion->service_level = 0;
     return completion;
 }
 

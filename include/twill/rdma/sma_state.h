@@ -167,7 +167,7 @@ struct twill_sma_vlarb_entry {
     uint8_t vl, weight_blocks;
 };
 
-/* Each field can be copied into its namesake in the config of link/vlarb.h. */
+/* Each field can be copied into its namesake in the config of link/vlarb.h; the last is for twill_vlarb_init_capped. */
 struct twill_sma_arbitration {
     uint8_t max_vls, high_limit;
     uint8_t sl2vl[16];

@@ -48,8 +48,9 @@ static void send_after_waiting(void)
 
     bytes = twill_nic_next_packet(&nic, 200, frame, sizeof frame);
     assert(!twill_packet_parse(&packet, frame, bytes, route.link));
-    assert(twill_nic_on_packet(&nic, 300, &packet).verdict == TWILL_NIC_ACCEPTED && !twill_nic_in_flight_bytes(&nic));
-    assert(twill_nic_on_udp(&nic, 300, &packet, "?", 1, &route).verdict == TWILL_NIC_MALFORMED);
+    assert(twill_nic_on_packet(&nic, 300, &packet).verdict == TWILL_NIC_PACKET_ACCEPTED &&
+           !twill_nic_in_flight_bytes(&nic));
+    assert(twill_nic_on_udp(&nic, 300, &packet, "?", 1, &route).verdict == TWILL_NIC_PACKET_MALFORMED);
 }
 
 static void lose_a_packet(void)
@@ -75,11 +76,11 @@ int main(void)
     add(&ud, TWILL_QP_UD);
     send_after_waiting();
     assert(!twill_nic_cq_resize(&cq, large, sizeof large, (struct twill_qp_cq_config){.capacity = 8}));
-    assert(twill_nic_cq_count(&cq) == 1 && nic.counters.received[TWILL_NIC_ACCEPTED] == 2);
+    assert(twill_nic_cq_count(&cq) == 1 && nic.counters.received[TWILL_NIC_PACKET_ACCEPTED] == 2);
     lose_a_packet();
 
     struct twill_packet_route group = twill_packet_route_ipv4(0x7f000001, 0xef000001);
     assert(!twill_nic_attach(&nic, &ud, group.destination_gid) && !twill_nic_detach(&nic, &ud, group.destination_gid));
     assert(!twill_nic_remove(&nic, &rc) && twill_nic_remove(&nic, &rc) == TWILL_QP_ERR_NOT_FOUND);
-    assert(*twill_nic_verdict_text(TWILL_NIC_BAD_CRC) && *twill_nic_event_text(TWILL_NIC_EVENT_DRAINED));
+    assert(*twill_nic_verdict_text(TWILL_NIC_PACKET_BAD_CRC) && *twill_nic_event_text(TWILL_NIC_EVENT_DRAINED));
 }

@@ -18,8 +18,7 @@ int main(void)
     struct twill_mad_port_counters fields = {.port_select = 1};
     uint64_t sample[TWILL_PMA_COUNTERS];
     assert(!twill_mad_port_counters_build(mad, &header, &fields) && twill_pma_on_mad(&pma, mad, sizeof mad, 1));
-    assert(!twill_mad_port_counters_parse(&fields, mad, sizeof mad) && fields.qp1_dropped == 3);
-    twill_pma_sample(sample, &fields);
+    assert(!twill_pma_sample(sample, mad, sizeof mad));
     assert(sample[0] == 65535 && sample[TWILL_PMA_QP1_DROPPED] == 3 && pma.counters.answered == 1);
     assert(*twill_pma_strerror(TWILL_PMA_ERR_PORTS));
 }

@@ -16,9 +16,9 @@ static void make_qp(enum twill_qp_type type, bool must_drain)
 {
     static uint64_t cq_memory[TWILL_QP_CQ_BYTES(8) / 8], memory[TWILL_QP_BYTES(4, 4, 1, 1) / 8];
     struct twill_qp_attributes attributes = twill_qp_attributes_default(&route, 17);
-    attributes.must_drain = must_drain;
     assert(!twill_qp_cq_init(&cq, cq_memory, sizeof cq_memory, (struct twill_qp_cq_config){.capacity = 8}));
     assert(!twill_qp_init(&qp, memory, sizeof memory, twill_qp_config_default(type, 17, &regions, &cq, 4)));
+    assert(!twill_qp_set_options(&qp, (struct twill_qp_options){.must_drain = must_drain}));
     assert(!twill_qp_connect(&qp, &attributes) && twill_qp_send_room(&qp) == 4);
 }
 
@@ -59,6 +59,9 @@ static void wait_for_a_silent_peer(bool must_drain)
         twill_qp_excuse_timeout(&qp, now_ns);
         assert(twill_qp_next_packet(&qp, now_ns, frame, sizeof frame));
     }
+    struct twill_qp_dma dma;
+    assert(twill_qp_next_headers(&qp, twill_qp_deadline_ns(&qp), frame, sizeof frame, &dma));
+    assert(twill_qp_dma_is_inline(&dma) && twill_qp_take_report(&qp).lost_bytes > 0);
     twill_qp_give_up(&qp, TWILL_QP_RETRIES_EXCEEDED);
     assert(twill_qp_last_fault(&qp).status == TWILL_QP_RETRIES_EXCEEDED && twill_qp_cq_poll(&cq, done, 4) == 1);
 }
