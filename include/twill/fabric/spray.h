@@ -8,7 +8,7 @@
  *
  *   oblivious  counts through all values, in a new order on each pass
  *   REPS       (recycled entropy packet spraying; Bonato and others, 2024) reuses the values that came back unmarked
- *   bitmap     counts as oblivious does, and skips a value for as many passes as it has a penalty
+ *   bitmap     counts as oblivious does, and skips values with a penalty; each choice forgives one point of one
  *   mixed      a recycled value if there is one, and else the bitmap's
  *
  *     struct twill_spray spray;
@@ -112,7 +112,8 @@ TWILL_API enum twill_spray_error twill_spray_init(struct twill_spray *spray, voi
 TWILL_API const char *twill_spray_strerror(enum twill_spray_error error);
 
 /* The value for the next packet, also for a resend, given 32 uniform bits. It is below config.values: fill the higher
- * bits of the field with a constant of the flow. O(1), and one step for each value that the bitmap skips. */
+ * bits of the field with a constant of the flow. O(1), and one step for each value that the bitmap skips: up to
+ * config.values when all paths are marked, so keep that small with a bitmap. */
 TWILL_API uint32_t twill_spray_next(struct twill_spray *spray, uint32_t random_bits);
 
 /* Once for each ACK, NACK or timeout. Bits of `value` from config.values up are ignored, so it may come straight from

@@ -280,6 +280,7 @@ TWILL_API bool twill_wq_retire(struct twill_wq_producer *producer, uint32_t inde
 /* A completion reports the consumer's head, as NVMe's does: frees all that lies before it. False as above. */
 TWILL_API bool twill_wq_retire_to(struct twill_wq_producer *producer, uint32_t head);
 
+/* On a joined ring this is as of the last look at its head: call the next one first. */
 TWILL_API uint32_t twill_wq_room_blocks(const struct twill_wq_producer *producer);
 
 /* Reads a joined ring's head, frees what lies before it, and returns the published blocks that are still there:

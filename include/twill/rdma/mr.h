@@ -108,7 +108,8 @@ struct twill_mr_keys {
     uint32_t lkey, rkey;
 };
 
-/* A window is a second R_Key to a part of a region, with rights of its own, that is cheap to give and to take back. */
+/* A window is a second R_Key to a part of a region, with rights of its own, that is cheap to give and to take back. It
+ * stays bound when a queue pair goes, and serves the next one of that number and domain: take it back first. */
 enum twill_mr_window_type {
     TWILL_MR_WINDOW_1 = 1, /* serves its whole domain; may be bound again at any time, and to 0 bytes to unbind it */
     TWILL_MR_WINDOW_2 = 2  /* serves the queue pair that bound it (type 2B); is invalidated before it is bound again */

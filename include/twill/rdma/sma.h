@@ -103,7 +103,8 @@ TWILL_API enum twill_sma_state twill_sma_port_state(const struct twill_sma *sma,
 /* Is this LID one of the port's own, or its switch's? */
 TWILL_API bool twill_sma_has_lid(const struct twill_sma *sma, uint8_t port, uint16_t lid);
 
-/* The port by which a switch sends a unicast LID, 0 for itself, or TWILL_SMA_NO_PORT. */
+/* The port by which a switch sends a unicast LID, 0 for itself, or TWILL_SMA_NO_PORT. An entry counts only once the
+ * manager has raised SwitchInfo's LinearFDBTop to it. */
 TWILL_API uint8_t twill_sma_forward(const struct twill_sma *sma, uint16_t dlid);
 /* Does a copy of a multicast packet leave by this port? The caller leaves out the one by which it came. */
 TWILL_API bool twill_sma_forwards_multicast(const struct twill_sma *sma, uint16_t dlid, uint8_t port);
