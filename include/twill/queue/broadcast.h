@@ -216,6 +216,20 @@ TWILL_API uint64_t twill_broadcast_position(const struct twill_broadcast_reader 
 #endif
 /* end shared */
 
+/* shared: hides a small object from gcc, which would warn of wide copies that the run-time size rules out */
+#ifndef TWILL_HIDE_SMALL_
+#if defined(__clang__) || defined(__CUDACC__)
+#define TWILL_HIDE_SMALL_(p) ((void)0)
+#else
+#define TWILL_HIDE_SMALL_(p) \
+    do { \
+        if (__builtin_object_size(p, 0) < 8) \
+            __asm__("" : "+r"(p)); \
+    } while (0)
+#endif
+#endif
+/* end shared */
+
 /* shared: ordering between CPUs, on aligned 32-bit words */
 #ifndef TWILL_LOAD_
 #if defined(__KERNEL__) && defined(__linux__)
@@ -614,16 +628,19 @@ TWILL_INLINE_ bool twill_broadcast_latest_(struct twill_broadcast_end_ *end, voi
 
 TWILL_API bool twill_broadcast_push(struct twill_broadcast_writer *writer, const void *message)
 {
+    TWILL_HIDE_SMALL_(message);
     return twill_broadcast_push_(&writer->end_, message, writer->end_.element_bytes);
 }
 
 TWILL_API bool twill_broadcast_pop(struct twill_broadcast_reader *reader, void *message, uint64_t *lost)
 {
+    TWILL_HIDE_SMALL_(message);
     return twill_broadcast_pop_(&reader->end_, message, lost, reader->end_.element_bytes);
 }
 
 TWILL_API bool twill_broadcast_latest(struct twill_broadcast_reader *reader, void *message)
 {
+    TWILL_HIDE_SMALL_(message);
     return twill_broadcast_latest_(&reader->end_, message, reader->end_.element_bytes);
 }
 

@@ -326,6 +326,20 @@ TWILL_API const char *twill_cq_strerror(enum twill_cq_error error);
 #endif
 /* end shared */
 
+/* shared: hides a small object from gcc, which would warn of wide copies that the run-time size rules out */
+#ifndef TWILL_HIDE_SMALL_
+#if defined(__clang__) || defined(__CUDACC__)
+#define TWILL_HIDE_SMALL_(p) ((void)0)
+#else
+#define TWILL_HIDE_SMALL_(p) \
+    do { \
+        if (__builtin_object_size(p, 0) < 8) \
+            __asm__("" : "+r"(p)); \
+    } while (0)
+#endif
+#endif
+/* end shared */
+
 /* shared: ordering between CPUs, on aligned 32-bit words */
 #ifndef TWILL_LOAD_
 #if defined(__KERNEL__) && defined(__linux__)
@@ -840,6 +854,7 @@ TWILL_INLINE_ bool twill_cq_push_(struct twill_cq_producer *producer, const void
 
 TWILL_API bool twill_cq_push(struct twill_cq_producer *producer, const void *entry)
 {
+    TWILL_HIDE_SMALL_(entry);
     return twill_cq_push_(producer, entry, producer->end_.config.element_bytes);
 }
 

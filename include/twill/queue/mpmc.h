@@ -245,6 +245,20 @@ TWILL_API enum twill_mpmc_error twill_mpmc_recover(void *memory, size_t memory_b
 #endif
 /* end shared */
 
+/* shared: hides a small object from gcc, which would warn of wide copies that the run-time size rules out */
+#ifndef TWILL_HIDE_SMALL_
+#if defined(__clang__) || defined(__CUDACC__)
+#define TWILL_HIDE_SMALL_(p) ((void)0)
+#else
+#define TWILL_HIDE_SMALL_(p) \
+    do { \
+        if (__builtin_object_size(p, 0) < 8) \
+            __asm__("" : "+r"(p)); \
+    } while (0)
+#endif
+#endif
+/* end shared */
+
 /* shared: ordering between CPUs, on aligned 32-bit words */
 #ifndef TWILL_LOAD_
 #if defined(__KERNEL__) && defined(__linux__)
@@ -721,11 +735,13 @@ TWILL_INLINE_ bool twill_mpmc_pop_(struct twill_mpmc_consumer *consumer, void *o
 
 TWILL_API bool twill_mpmc_push(struct twill_mpmc_producer *producer, const void *in)
 {
+    TWILL_HIDE_SMALL_(in);
     return twill_mpmc_push_(producer, in, producer->view_.element_bytes);
 }
 
 TWILL_API bool twill_mpmc_pop(struct twill_mpmc_consumer *consumer, void *out)
 {
+    TWILL_HIDE_SMALL_(out);
     return twill_mpmc_pop_(consumer, out, consumer->view_.element_bytes);
 }
 

@@ -182,6 +182,20 @@ TWILL_API const char *twill_stamped_strerror(enum twill_stamped_error error);
 #endif
 /* end shared */
 
+/* shared: hides a small object from gcc, which would warn of wide copies that the run-time size rules out */
+#ifndef TWILL_HIDE_SMALL_
+#if defined(__clang__) || defined(__CUDACC__)
+#define TWILL_HIDE_SMALL_(p) ((void)0)
+#else
+#define TWILL_HIDE_SMALL_(p) \
+    do { \
+        if (__builtin_object_size(p, 0) < 8) \
+            __asm__("" : "+r"(p)); \
+    } while (0)
+#endif
+#endif
+/* end shared */
+
 /* shared: ordering between CPUs, on aligned 32-bit words */
 #ifndef TWILL_LOAD_
 #if defined(__KERNEL__) && defined(__linux__)
@@ -480,6 +494,7 @@ TWILL_API bool twill_stamped_push(struct twill_stamped_producer *producer, const
 
 TWILL_API bool twill_stamped_pop(struct twill_stamped_consumer *consumer, void *element)
 {
+    TWILL_HIDE_SMALL_(element);
     return twill_stamped_pop_(&consumer->end_, element, consumer->end_.element_bytes);
 }
 
