@@ -132,9 +132,15 @@ enum twill_qp_completion_opcode {
 
 /* Two more statuses and an opcode. They stand outside their enums so that a `switch` which names every member stays
  * complete. Only windows and the option `checks_late` bring them. */
+#ifdef __cplusplus
+#define TWILL_QP_LOCAL_OPERATION_ERROR (static_cast<twill_qp_status>(2))
+#define TWILL_QP_BIND_ERROR (static_cast<twill_qp_status>(6))
+#define TWILL_QP_DONE_BIND (static_cast<twill_qp_completion_opcode>(5))
+#else
 #define TWILL_QP_LOCAL_OPERATION_ERROR 2
 #define TWILL_QP_BIND_ERROR 6
 #define TWILL_QP_DONE_BIND 5
+#endif
 
 /* queue/cq.h has other values for its flags: convert them one by one. */
 enum twill_qp_completion_flag {
