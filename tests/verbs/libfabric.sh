@@ -7,14 +7,20 @@
 # shellcheck source=tests/verbs/rdmacm.bash
 . "$root/tests/verbs/rdmacm.bash"
 
+# On rdm, fi_pingpong hangs up without waiting for its peer, and libfabric 1.17 has a race there. It finds its completion
+# queue empty, then looks for a disconnection, and on one destroys the queue pair before it polls again. That discards
+# what completed in between, here as on mlx4 and mlx5. So either end, if it loses its CPU at that point, reports a good
+# send as "Work Request Flushed Error", or waits for ever for a message that has come. The test hides the disconnection.
+cc -D_GNU_SOURCE -shared -fPIC "$root/tests/verbs/no_hang_up.c" -o no_hang_up.so
+without_hang_up() { LD_PRELOAD=$scratch/no_hang_up.so "$@"; }
+
 # With -c it checks each message. The provider passes over `lo`, so the address is that of the namespace's interface.
 for endpoint in msg:65536:800 rdm:65536:800 dgram:1024:50; do
     IFS=: read -r kind bytes packets <<<"$endpoint"
     pingpong=(verbs -- fi_pingpong -p verbs -e "$kind" -c -I 25 -S "$bytes")
+    [[ $kind != rdm ]] || pingpong=(without_hang_up "${pingpong[@]}")
     serve 47592 "${pingpong[@]}"
-    "${pingpong[@]}" 198.51.100.1 >client 2>&1 || { tail -n 20 server client >&2; fail "the client on $kind"; }
-    # On a busy machine the client may hang up on rdm while the server has a request open, after the last checked message.
-    wait "$server_pid" || { [[ $kind == rdm ]] && has server 'Work Request Flushed Error'; } || fail "the server: $(<server)"
+    visit "${pingpong[@]}" 198.51.100.1
     has client '^[0-9]+k +25 +=25 '
     has server '^[0-9]+k +25 +=25 '
     at_least "$packets" received
