@@ -20,12 +20,16 @@ need_compiler() {
 
 # build_program NAME SOURCE...: compiles the sources, and each common/X.c whose X.h they include, with $CC and $CFLAGS.
 # Prints the program's path. Objects and programs are named by a checksum of their inputs, so none can be stale.
-build_program() {
+build_program() (
     local name=$1 out=$build_dir/examples compile extra
     shift
     read -ra compile <<<"${CC:-cc}"
     read -ra extra <<<"${CFLAGS:-}"
     compile+=(-std=c11 -O2 -D_GNU_SOURCE -pthread -I"$root/include" -I"$root/examples" "${extra[@]}")
+
+    # Two builds of one program are safe, but it is quicker for the second to wait for the first.
+    local turn
+    ! { exec {turn}<"$1"; } 2>/dev/null || flock "$turn" 2>/dev/null || true
 
     local sources=("$@") objects=() compiling=() failed=0 inputs input object i pid
     for ((i = 0; i < ${#sources[@]}; i++)); do
@@ -56,6 +60,6 @@ build_program() {
         "${compile[@]}" "${objects[@]}" -lm -o "$program.$$" >&2 && mv "$program.$$" "$program" || return
     fi
     echo "$program"
-}
+)
 
 checksum() { cksum | tr ' ' -; }

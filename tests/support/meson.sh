@@ -35,7 +35,7 @@ run_criterion() {
     ((status == 0)) || cat "$dir/test.log"
     [[ -f $dir/meson-logs/testlog.txt ]] || return
     awk -v wanted=${#suites[@]} '
-        /^test:/ { suite = $2 }
+        /^test:/ { suite = $NF }
         /^SKIP: / { print }
         /Synthesis: Tested: [1-9]/ { ran++; printf "%-4s %-28s %d of %d tests pass\n", $4 == $7 ? "ok" : "FAIL", suite, $7, $4 }
         END { if (ran != wanted) { print "FAIL: only " ran + 0 " of " wanted " Criterion suites ran a test"; exit 1 } }
