@@ -11,7 +11,7 @@ need_packages() {
     local installed name missing=() as_root=()
     installed=$'\n'$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)$'\n'
     for name; do
-        [[ $installed == *$'\n'"installed $name"$'\n'* ]] || missing+=("$name")
+        [[ $installed == *$'\n'"installed $name"$'\n'* ]] || [[ " ${missing[*]} " == *" $name "* ]] || missing+=("$name")
     done
     ((${#missing[@]})) || return 0
 

@@ -408,7 +408,24 @@ TWILL_CRC_TARGET_256_ TWILL_INLINE_ __m256i twill_crc_move256_(__m256i lanes, co
     return _mm256_clmulepi64_epi128(lanes, factors, 0x00) ^ _mm256_clmulepi64_epi128(lanes, factors, 0x11);
 }
 
-/* For 128 bytes or more. */
+/* As twill_crc_finish128_(), for a sum of two lanes. */
+TWILL_CRC_TARGET_256_ TWILL_INLINE_ uint32_t twill_crc_finish256_(const struct twill_crc_constants_ *k, __m256i sum,
+                                                                  uint8_t *out, const uint8_t *in, size_t at,
+                                                                  size_t bytes)
+{
+    for (; bytes - at >= 32; at += 32)
+        sum = twill_crc_move256_(sum, &k->near_words[4]) ^ twill_crc_take256_(out, in, at);
+    if (at == bytes) { /* each lane moves straight to the end */
+        __m256i factors = _mm256_loadu_si256((const __m256i_u *)&k->near_words[5]);
+        sum = _mm256_clmulepi64_epi128(sum, factors, 0x00) ^ _mm256_clmulepi64_epi128(sum, factors, 0x11);
+        return twill_crc_reduce_(k, (twill_crc_lane_)(_mm256_castsi256_si128(sum) ^ _mm256_extracti128_si256(sum, 1)));
+    }
+    twill_crc_lane_ lane = twill_crc_move128_((twill_crc_lane_)_mm256_castsi256_si128(sum), &k->near_words[6]) ^
+                           (twill_crc_lane_)_mm256_extracti128_si256(sum, 1);
+    return twill_crc_finish128_(k, lane, out, in, at, bytes, NULL);
+}
+
+/* For 64 bytes or more. */
 TWILL_CRC_TARGET_256_ TWILL_INLINE_ uint32_t twill_crc_kernel256_(const struct twill_crc_constants_ *k, uint32_t state,
                                                                   uint8_t *out, const uint8_t *in, size_t bytes,
                                                                   const uint8_t *ones)
@@ -419,6 +436,8 @@ TWILL_CRC_TARGET_256_ TWILL_INLINE_ uint32_t twill_crc_kernel256_(const struct t
         b |= twill_crc_take256_(NULL, ones, 32);
     }
     a ^= _mm256_set_epi64x(0, 0, 0, state);
+    if (bytes < 128)
+        return twill_crc_finish256_(k, twill_crc_move256_(a, &k->near_words[4]) ^ b, out, in, 64, bytes);
     __m256i c = twill_crc_take256_(out, in, 64);
     __m256i d = twill_crc_take256_(out, in, 96);
     size_t at = 128;
@@ -430,11 +449,7 @@ TWILL_CRC_TARGET_256_ TWILL_INLINE_ uint32_t twill_crc_kernel256_(const struct t
     }
     c ^= twill_crc_move256_(a, k->near_words);
     d ^= twill_crc_move256_(b, k->near_words) ^ twill_crc_move256_(c, &k->near_words[4]);
-    for (; bytes - at >= 32; at += 32)
-        d = twill_crc_move256_(d, &k->near_words[4]) ^ twill_crc_take256_(out, in, at);
-    twill_crc_lane_ sum = twill_crc_move128_((twill_crc_lane_)_mm256_castsi256_si128(d), &k->near_words[6]) ^
-                          (twill_crc_lane_)_mm256_extracti128_si256(d, 1);
-    return twill_crc_finish128_(k, sum, out, in, at, bytes, NULL);
+    return twill_crc_finish256_(k, d, out, in, at, bytes);
 }
 
 TWILL_CRC_TARGET_256_ TWILL_PRIVATE uint32_t twill_crc_plain256_(const struct twill_crc_constants_ *k, uint32_t state,
@@ -620,7 +635,7 @@ TWILL_PRIVATE uint32_t twill_crc_narrow_(unsigned width_bits, uint32_t state, ui
 #ifdef TWILL_CRC_HAS_128_
     const struct twill_crc_constants_ *k = width_bits == 32 ? twill_crc32_constants_() : twill_crc16_constants_();
 #ifdef TWILL_CRC_HAS_256_
-    if (bytes >= 128 && TWILL_CRC_HAS_256_)
+    if (bytes >= 64 && TWILL_CRC_HAS_256_)
         return twill_crc_plain256_(k, state, out, in, bytes);
 #endif
     if (bytes >= 16 && TWILL_CRC_HAS_128_)
@@ -676,7 +691,7 @@ TWILL_API uint32_t twill_crc32_masked(uint32_t crc, const void *data, size_t byt
         return ~twill_crc32_long512_(~crc, NULL, (const uint8_t *)data, bytes, ones);
 #endif
 #ifdef TWILL_CRC_HAS_256_
-    if (bytes >= 128 && TWILL_CRC_HAS_256_)
+    if (bytes >= 64 && TWILL_CRC_HAS_256_)
         return ~twill_crc32_masked256_(~crc, (const uint8_t *)data, bytes, ones);
 #endif
 #ifdef TWILL_CRC_HAS_128_
