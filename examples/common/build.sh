@@ -53,13 +53,13 @@ build_program() (
     done
     ((!failed)) || return
 
-    local program
-    program=$out/$name-$(echo "${objects[*]}" | checksum)
-    if [[ ! -x $program ]]; then
+    local linked
+    linked=$out/$name-$(echo "${objects[*]}" | checksum)
+    if [[ ! -x $linked ]]; then
         need_folder "$out" || return
-        "${compile[@]}" "${objects[@]}" -lm -o "$program.$$" >&2 && mv "$program.$$" "$program" || return
+        "${compile[@]}" "${objects[@]}" -lm -o "$linked.$$" >&2 && mv "$linked.$$" "$linked" || return
     fi
-    echo "$program"
+    echo "$linked"
 )
 
 checksum() { cksum | tr ' ' -; }
