@@ -682,7 +682,8 @@ TWILL_INLINE_ uint32_t twill_spsc_push_(struct twill_spsc_end_ *end, const void 
     uint32_t position = end->position, adjacent = end->stop - position;
     unsigned char *next = twill_spsc_next_element_(end, element_bytes);
     if (most == 1 || count <= adjacent) {
-        twill_spsc_look_ahead_(next, count, adjacent, element_bytes, true);
+        if (count > 1 || element_bytes < 64) /* a fetch for each lone line costs more than it hides */
+            twill_spsc_look_ahead_(next, count, adjacent, element_bytes, true);
         twill_spsc_write_(next, from, count * element_bytes);
         twill_spsc_advance_(end, position + count);
     } else {
