@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# fabricsim against the slowdowns that the HPCC authors publish. A run takes about a minute, so it makes only the first,
+# fabricsim against the slowdowns that the HPCC authors publish. A run takes half a minute, so it makes only the first,
 # and the other five with the argument `all`.
 # Tier: full
 # shellcheck source=tests/fabricsim/helpers.sh
