@@ -86,6 +86,30 @@ Test(pma, each_counter_has_its_place_and_its_own_clearing_bit)
     }
 }
 
+Test(pma, mad_h_tells_a_monitor_where_the_fields_are_that_its_struct_lacks)
+{
+    static const struct {
+        uint16_t attribute;
+        unsigned select2_at, select2_bits, clears_xmit_wait, qp1_dropped_at, qp1_dropped_bits;
+    } told[] = {{BASIC, 656, 8, 0x1, 672, 16}, {EXTENDED, 544, 32, 0x1000, 1920, 64}};
+    for (size_t i = 0; i < COUNT_OF(told); i++) {
+        start(true);
+        ports[1].values[TWILL_PMA_QP1_DROPPED] = 0xabcd;
+        struct twill_portstats wanted = ports[1];
+        CHECK(wanted.values[TWILL_PORTSTATS_XMIT_WAIT] != 0);
+        wanted.values[TWILL_PORTSTATS_XMIT_WAIT] = 0;
+
+        struct twill_mad_header header = twill_mad_request(TWILL_MAD_CLASS_PERFORMANCE, told[i].attribute, 7);
+        header.method = TWILL_MAD_SET;
+        CHECK(!twill_mad_port_counters_build(mad, &header, &(struct twill_mad_port_counters){.port_select = 1}));
+        twill_mad_set_bits(mad, told[i].select2_at, told[i].select2_bits, told[i].clears_xmit_wait);
+        CHECK(twill_pma_on_mad(&pma, mad, sizeof mad, 1));
+        CHECK(!memcmp(wanted.values, ports[1].values, sizeof wanted.values));
+        CHECK_EQ(twill_mad_get_bits(mad, told[i].select2_at, told[i].select2_bits), told[i].clears_xmit_wait);
+        CHECK_EQ(twill_mad_get_bits(mad, told[i].qp1_dropped_at, told[i].qp1_dropped_bits), 0xabcd);
+    }
+}
+
 Test(pma, ports_are_chosen_summed_and_saturated)
 {
     start(true);

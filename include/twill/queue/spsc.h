@@ -363,7 +363,7 @@ TWILL_API bool twill_spsc_should_wake_producer(struct twill_spsc_consumer *consu
 
 /* Tuned on Zen 3 and Zen 5. */
 #define TWILL_SPSC_SPARSE_AFTER_ 16         /* lone arrivals in a row that mean sparse traffic */
-#define TWILL_SPSC_ELEMENT_AHEAD_BYTES_ 256 /* how far ahead a push of one element fetches lines */
+#define TWILL_SPSC_ELEMENT_AHEAD_BYTES_ 256 /* how far ahead a push of one small element fetches lines */
 #define TWILL_SPSC_BURST_AHEAD_BYTES_ 512   /* and any other call, at least */
 #define TWILL_SPSC_LONGEST_FETCH_BYTES_ 4096
 #define TWILL_SPSC_PAUSE_SPINS_ 24

@@ -104,8 +104,15 @@ struct twill_mad_header {
 };
 
 /* Both attributes. The comments give a counter's bits in PortCounters, and in PortCountersExtended.
- * The latter has the error counters and XmitWait only if the port's ClassPortInfo offers them. For QP1Dropped see
- * twill_pma_sample() of pma.h. */
+ * The latter has the error counters and XmitWait only if the port's ClassPortInfo offers them.
+ *
+ * Two fields are not here, and building clears them. Reach them in the whole MAD with twill_mad_get_bits() and, after
+ * building, twill_mad_set_bits():
+ *                    PortCounters                    PortCountersExtended
+ *   CounterSelect2   8 bits from 656                 32 bits from 544
+ *                    0x1 clears XmitWait,            0x1000 clears XmitWait, 0x2000 QP1Dropped,
+ *                    0x2 QP1Dropped                  and the bits below them the error counters
+ *   QP1Dropped       16 bits from 672                64 bits from 1920 */
 struct twill_mad_port_counters {
     uint8_t port_select;
     uint16_t counter_select; /* in a Set, the counters to clear: bit 0 for the attribute's first, and so on */
